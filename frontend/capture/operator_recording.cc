@@ -1,0 +1,277 @@
+#include "frontend/capture/operator_recording.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ATen/ScalarOps.h"
+#include "ATen/autocast_mode.h"
+#include "ATen/core/dispatch/Dispatcher.h"
+#include "absl/strings/str_cat.h"
+#include "c10/core/AutogradState.h"
+#include "c10/core/InferenceMode.h"
+#include "frontend/capture/traced_number.h"
+#include "frontend/capture/traced_tensor.h"
+#include "ir/diagnostic.h"
+#include "ir/effects.h"
+#include "ir/tensors.h"
+
+namespace wick::capture {
+namespace {
+
+using c10::IValue;
+using c10::TypeKind;
+using ir::Operand;
+
+// A copy of `list` for an operator, with `map` applied to each item.
+IValue MapList(const IValue& list, absl::FunctionRef<IValue(IValue)> map) {
+  c10::TypePtr element = list.toList().elementType();
+  c10::impl::GenericList copy(
+      element->kind() == TypeKind::SymIntType ? c10::IntType::get() : element);
+  for (const IValue& item : list.toListRef()) copy.push_back(map(item));
+  return copy;
+}
+
+IValue ExampleOf(IValue value) {
+  if (value.isList()) return MapList(value, ExampleOf);
+  if (value.isSymInt()) return value.toSymInt().guard_int(__FILE__, __LINE__);
+  if (value.isSymFloat())
+    return value.toSymFloat().guard_float(__FILE__, __LINE__);
+  const TracedTensor* traced =
+      value.isTensor() ? TracedTensor::Of(value.toTensor()) : nullptr;
+  if (traced == nullptr) return value;
+  traced->value();  // Tells its recording, if that is still running on another
+                    // thread.
+  return traced->example();
+}
+
+ir::Mode CurrentMode(std::optional<c10::DeviceType> device) {
+  ir::Mode mode;
+  if (!c10::GradMode::is_enabled()) {
+    // `autograd.Function` alone turns off forward-mode gradients as well.
+    const bool is_custom =
+        !c10::AutogradState::get_tls_state().get_fw_grad_mode() &&
+        !c10::InferenceMode::is_enabled();
+    mode.grad =
+        is_custom ? ir::Mode::Grad::kCustomBackward : ir::Mode::Grad::kOff;
+  }
+  if (device && at::autocast::is_autocast_available(*device) &&
+      at::autocast::is_autocast_enabled(*device)) {
+    mode.autocast = ir::ToDType(at::autocast::get_autocast_dtype(*device));
+  }
+  return mode;
+}
+
+// Whether the caller's C++ signature has room for a symbolic result.
+bool TakesSymbolic(const c10::Type& type) {
+  return type.kind() == TypeKind::NumberType ||
+         type.kind() == TypeKind::SymIntType ||
+         type.kind() == TypeKind::SymBoolType;
+}
+
+}  // namespace
+
+void RunOnExamples(const c10::OperatorHandle& op, std::vector<IValue>& stack) {
+  const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  for (size_t i = stack.size() - op.schema().arguments().size();
+       i < stack.size(); ++i) {
+    stack[i] = ExampleOf(stack[i]);
+  }
+  op.callBoxed(stack);
+}
+
+OperatorRecording::OperatorRecording(Recorder& recorder,
+                                     const c10::OperatorHandle& op)
+    : recorder_(recorder),
+      trace_(recorder.trace()),
+      schema_(&ir::SchemaOf(op)) {}
+
+Operand OperatorRecording::TakeArgument(IValue& argument,
+                                        const c10::TypePtr& type) {
+  if (std::optional<Number> number = recorder_.SymbolicNumberOf(argument)) {
+    const IValue example = ir::ToIValue(number->example);
+    argument = argument.isTensor()
+                   ? at::native::wrapped_scalar_tensor(example.toScalar())
+                   : example;
+    Operand operand = trace_.Simplest(*number);
+    varies_ |= !operand.is_constant();
+    return operand;
+  }
+  if (argument.isList()) {
+    Operand::List items;
+    argument = MapList(argument, [&](IValue item) {
+      items.push_back(TakeArgument(item, type));
+      return item;
+    });
+    return items;
+  }
+  if (argument.isTensor()) {
+    const at::Tensor given = argument.toTensor();
+    if (!given.defined()) return {};
+    if (given.unsafeGetTensorImpl()->is_wrapped_number()) {
+      return ir::ToConstant(given.item()).value();
+    }
+    const TracedTensor* traced = TracedTensor::Of(given);
+    varies_ |= traced != nullptr && traced->varies();
+    tensors_.push_back(
+        {given, traced ? traced->example() : given, recorder_.ValueOf(given)});
+    argument = tensors_.back().example;
+    return tensors_.back().value;
+  }
+  absl::StatusOr<Operand> constant = ir::ToConstant(argument, type.get());
+  if (constant.ok()) return *std::move(constant);
+  trace_.Refuse(
+      absl::StrCat("an argument of ", schema_->name, " cannot be captured"),
+      constant.status().message(),
+      argument.isGenerator()
+          ? "leave out `generator=`, and seed the default generator"
+          : "pass dense tensors, numbers and strings alone");
+}
+
+void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
+  // A literal such as torch.tensor([1, 2]) is made anew on each call, and may
+  // be written.
+  if (schema_->name == "aten.lift_fresh.default" &&
+      !TracedTensor::Of(arguments[0].toTensor())) {
+    schema_ = ir::FindOperator("aten.lift_fresh_copy.default");
+    arguments[0] = arguments[0].toTensor().detach().clone();
+  }
+  // The first step of `tensor.data = other`, which is no operator itself.
+  if (schema_->base_name == "aten._has_compatible_shallow_copy_type") {
+    trace_.Refuse(
+        "the model assigns to a tensor's `.data`, or converts a module as it "
+        "runs",
+        "", "use a new variable, or convert the module before capture");
+  }
+  std::vector<Operand> operands;
+  for (const c10::Argument& declared : schema_->handle->schema().arguments()) {
+    operands.push_back(
+        TakeArgument(arguments[operands.size()], declared.real_type()));
+  }
+  while (!operands.empty() &&
+         schema_->arguments[operands.size() - 1].default_value ==
+             operands.back()) {
+    operands.pop_back();
+  }
+  node_ = trace_.Append(ir::NodeKind::kOperator, schema_->name,
+                        std::move(operands));
+  node_->mode = CurrentMode(
+      tensors_.empty() ? std::nullopt
+                       : std::optional(tensors_[0].example.device().type()));
+}
+
+void OperatorRecording::RefuseOutsideWrites() {
+  ir::Effects effects = ir::EffectsOf(*node_);
+  varies_ |= effects.draws_random;
+  if (effects.is_opaque) {  // Its schema is all that there is to go by.
+    effects.written.clear();
+    for (size_t i = 0; i < node_->operands().size(); ++i) {
+      if (!schema_->arguments[i].is_written) continue;
+      node_->operand(i).ForEachValue(
+          [&](ir::Value* value) { effects.written.push_back(value); });
+    }
+  }
+  for (const TensorArgument& tensor : tensors_) {
+    if (std::ranges::count(effects.written, tensor.value) == 0) continue;
+    auto found = recorder_.outside_storages_.find(
+        tensor.example.storage().unsafeGetStorageImpl());
+    if (found == recorder_.outside_storages_.end()) continue;
+    trace_.Refuse(
+        "the model keeps state from one call to the next",
+        absl::StrCat(schema_->name, " writes to ",
+                     found->second.empty() ? "a tensor that outlives the call"
+                                           : ir::SelfPath(found->second)),
+        "call model.eval() if it is training; or else pass that tensor in as "
+        "an argument");
+  }
+}
+
+void OperatorRecording::FixRank() {
+  for (int d : DimensionsDecidingRank(*node_)) {
+    const Number size =
+        trace_.SizeOf(tensors_[0].value, d, tensors_[0].example.size(d));
+    trace_.Fix(trace_.Apply(ir::Primitive::kEq, size, Number::Constant(1)));
+  }
+  node_->MoveBefore(node_->parent().yield());
+}
+
+IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
+                                    ResultPlace place, bool is_written) {
+  if (example.isNone() ||
+      (example.isTensor() && !example.toTensor().defined())) {
+    producer.AddResult(ir::Type::None());
+    return example;
+  }
+  if (example.isInt() || example.isDouble() || example.isBool()) {
+    const Operand number = ir::ToConstant(example).value();
+    return TracedNumber::ToIValue(
+        {producer.AddResult(trace_.TypeFor(number)), number});
+  }
+  if (!example.isTensor()) {
+    trace_.Refuse(
+        absl::StrCat("the result of ", schema_->name, " cannot be captured"),
+        absl::StrCat("a program cannot compute a value of kind ",
+                     example.tagKind()),
+        "keep such values in tensors");
+  }
+  const at::Tensor& tensor = example.toTensor();
+  place.rank = static_cast<int>(tensor.dim());
+  ir::Value* value = producer.AddResult(
+      recorder_.TypeOf(tensor, InferSizes(*node_, place, trace_.facts())));
+  for (const TensorArgument& argument : tensors_) {
+    if (!is_written || !argument.example.is_same(tensor)) continue;
+    TracedTensor::Of(argument.given)->Rebind(value, varies_);
+    return argument.given;
+  }
+  return recorder_.MakeTraced(tensor, value, varies_);
+}
+
+IValue OperatorRecording::TraceResult(const c10::Argument& declared,
+                                      const IValue& example) {
+  const bool is_written =
+      declared.alias_info() && declared.alias_info()->isWrite();
+  if (!example.isList()) return TraceItem(*node_, example, {}, is_written);
+  const TypeKind element = example.toList().elementType()->kind();
+  ir::Value* list = node_->AddResult(
+      ir::Type::List(element == TypeKind::IntType     ? ir::Type::Int()
+                     : element == TypeKind::FloatType ? ir::Type::Float()
+                     : element == TypeKind::BoolType  ? ir::Type::Bool()
+                     : element == TypeKind::OptionalType
+                         ? ir::Type::Optional(ir::Type::AnyTensor())
+                         : ir::Type::AnyTensor()));
+  ir::Node* unpack = trace_.Append(ir::NodeKind::kPrimitive, "unpack", {list});
+  ResultPlace place{.pieces = static_cast<int>(example.toListRef().size())};
+  return MapList(example, [&](const IValue& item) {
+    IValue traced = TraceItem(*unpack, item, place, is_written);
+    ++place.piece;
+    return traced.isTensor() ? traced : ExampleOf(traced);
+  });
+}
+
+void OperatorRecording::Run(std::vector<IValue>& stack) {
+  const auto first = stack.end() - schema_->arguments.size();
+  std::vector<IValue> values(std::make_move_iterator(first),
+                             std::make_move_iterator(stack.end()));
+  stack.erase(first, stack.end());
+  AppendNode(values);
+  RefuseOutsideWrites();
+  FixRank();
+  try {
+    const c10::NoGradGuard no_grad;
+    schema_->handle->callBoxed(values);
+  } catch (const std::exception& error) {
+    trace_.NoteError(ir::MessageOf(error));
+    throw;
+  }
+  const std::vector<c10::Argument>& declared =
+      schema_->handle->schema().returns();
+  for (size_t i = 0; i < declared.size(); ++i) {
+    IValue result = TraceResult(declared[i], values[i]);
+    if (const auto number = recorder_.SymbolicNumberOf(result);
+        number && !TakesSymbolic(*declared[i].real_type())) {
+      result = ir::ToIValue(trace_.Fix(*number));
+    }
+    stack.push_back(std::move(result));
+  }
+}
+
+}  // namespace wick::capture

@@ -1,0 +1,106 @@
+#ifndef WICK_FRONTEND_CAPTURE_RECORDER_H_
+#define WICK_FRONTEND_CAPTURE_RECORDER_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ATen/core/Tensor.h"
+#include "ATen/core/ivalue.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "c10/core/impl/LocalDispatchKeySet.h"
+#include "frontend/capture/session.h"
+#include "ir/program.h"
+
+namespace c10 {
+class OperatorHandle;
+}
+
+namespace wick::capture {
+
+// What the recorder needs from the language that the model is written in.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // The line of the user's source that is running.
+  virtual std::shared_ptr<const ir::SourceLocation> Locate() = 0;
+  // Is shown each new traced tensor before the model gets it.
+  virtual void Present(const at::Tensor& traced) = 0;
+  // The symbolic number that a wrapped-number tensor stands for, or null.
+  virtual c10::SymNode NumberBehind(const at::Tensor& wrapped) = 0;
+  // The recorder's own node, if the host has put one of its own around it.
+  virtual c10::SymNode Unwrap(c10::SymNode node) = 0;
+};
+
+// Builds a program from the operators that run on this thread, from its
+// construction until Stop. Each operator also runs on the example, for its
+// result's dtype and rank. Nothing outside the call is written.
+//
+// Methods throw where the model cannot be captured; `trace().refusal()` says
+// why.
+class Recorder {
+ public:
+  Recorder(Host& host, bool refuses_leftovers);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  // The recorder of this thread, or null.
+  static Recorder* Current();
+
+  Trace& trace() { return trace_; }
+  const Session& session() const { return *session_; }
+
+  void AddModule(ir::ModuleInfo module);
+  void AddWeight(const std::string& key, ir::WeightKey::Kind kind,
+                 const at::Tensor& tensor);
+  // Returns the traced tensor or number to pass in the place of `example`.
+  c10::IValue AddInput(const std::string& path, const c10::IValue& example);
+
+  void EnterModule(const std::string& path, ir::Tree arguments,
+                   const std::vector<c10::IValue>& leaves);
+  void ExitModule(ir::Tree result, const std::vector<c10::IValue>& leaves);
+
+  // Runs and records the operator whose arguments end `stack`.
+  void Record(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack);
+
+  void Stop();
+  // Stops, and returns the program with `method` as its entry point.
+  absl::StatusOr<ir::Program> Finish(ir::Method method,
+                                     const std::vector<c10::IValue>& results);
+
+ private:
+  friend class OperatorRecording;
+
+  ir::Type TypeOf(const at::Tensor& example,
+                  const std::vector<ir::SizeExpr>& guesses);
+  at::Tensor MakeTraced(const at::Tensor& example, ir::Value* value,
+                        bool varies);
+  ir::Value* ValueOf(const at::Tensor& tensor);
+  // Null unless `value` is a symbolic number.
+  std::optional<Number> SymbolicNumberOf(const c10::IValue& value);
+  ir::Operand LeafOperand(const c10::IValue& leaf);
+
+  Host& host_;
+  ir::Program program_;
+  Trace trace_;
+  std::shared_ptr<Session> session_;
+  std::optional<c10::impl::IncludeDispatchKeyGuard> recording_;
+
+  // Tensors from outside the call. Holding them keeps their addresses unique.
+  struct Outsider {
+    at::Tensor tensor;
+    std::string weight;
+    ir::Value* value = nullptr;
+  };
+  absl::flat_hash_map<const c10::TensorImpl*, Outsider> outsiders_;
+  absl::flat_hash_map<const c10::StorageImpl*, std::string> outside_storages_;
+};
+
+}  // namespace wick::capture
+
+#endif  // WICK_FRONTEND_CAPTURE_RECORDER_H_

@@ -1,0 +1,31 @@
+#ifndef WICK_FRONTEND_CAPTURE_SESSION_H_
+#define WICK_FRONTEND_CAPTURE_SESSION_H_
+
+#include <atomic>
+#include <memory>
+
+#include "frontend/capture/trace.h"
+
+namespace wick::capture {
+
+// What a traced value knows of the recording that made it. The value may
+// outlive the recording; it then acts as the example's value.
+struct Session {
+  // The session that is recording on this thread, or null.
+  static std::shared_ptr<Session>& Current();
+
+  // The trace to record on, or null if a value of this session counts as a
+  // constant here.
+  Trace* TraceHere();
+
+  std::atomic<Trace*> trace = nullptr;  // Null once the recording is over.
+  // Whether using a value of an earlier session is a reason to refuse.
+  bool refuses_leftovers = false;
+  std::atomic<bool> used_on_another_thread = false;
+  // The live traced values that depend on the inputs.
+  std::atomic<int> varying_values = 0;
+};
+
+}  // namespace wick::capture
+
+#endif  // WICK_FRONTEND_CAPTURE_SESSION_H_

@@ -1,0 +1,96 @@
+#include "ir/diagnostic.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+
+namespace wick::ir {
+namespace {
+
+void AppendSourceLine(const SourceLocation& location, std::string& text) {
+  const int length = static_cast<int>(location.text.size());
+  if (length == 0) return;
+  absl::StrAppendFormat(&text, "\n  %4d | %s", location.line, location.text);
+  if (location.column < 1 || location.column > length) return;
+  int end = location.end_column > location.column
+                ? std::min(location.end_column, length + 1)
+                : length + 1;
+  absl::StrAppend(&text, "\n       | ", std::string(location.column - 1, ' '),
+                  std::string(end - location.column, '^'));
+}
+
+std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
+  constexpr int kMaxDepth = 6;
+  if (const auto* flag = operand.As<bool>()) return *flag ? "True" : "False";
+  const Value* value = operand.value();
+  if (value == nullptr) return operand.ToString();
+  const Node* node = value->node();
+  if (node == nullptr) return value->name();
+  if (node->kind() == NodeKind::kParam) return SelfPath(node->name());
+  if (depth > kMaxDepth) return "...";
+  auto part = [&](size_t index, bool nested) {
+    if (index >= node->operands().size()) return std::string();
+    return DescribeAt(node->operand(index), depth + 1, nested);
+  };
+  if (!node->primitive()) {
+    // Past a few operators, the source line says more than the formula would.
+    std::vector<std::string_view> name = absl::StrSplit(node->name(), '.');
+    std::string input =
+        node->operands().empty()
+            ? ""
+            : DescribeAt(node->operand(0), depth + kMaxDepth / 2, false);
+    return absl::StrCat(name.size() > 1 ? name[1] : name[0], "(", input,
+                        node->operands().size() > 1 ? ", ...)" : ")");
+  }
+  const Primitive primitive = *node->primitive();
+  if (std::string_view infix = InfixOf(primitive); !infix.empty()) {
+    const bool nested = !IsComparison(primitive);
+    std::string text =
+        absl::StrCat(part(0, nested), " ", infix, " ", part(1, nested));
+    return bracket ? absl::StrCat("(", text, ")") : text;
+  }
+  if (!IsArithmetic(primitive) && primitive < Primitive::kList) {
+    return absl::StrCat(part(0, true), ".", node->name(), "(", part(1, false),
+                        ")");
+  }
+  return absl::StrCat(node->name(), "(", part(0, false),
+                      node->operands().size() > 1 ? ", " : "", part(1, false),
+                      ")");
+}
+
+}  // namespace
+
+std::string SelfPath(std::string_view path) {
+  return absl::StrCat("self", path.empty() ? "" : ".", path);
+}
+
+std::string Diagnostic(std::string_view what, const Origin& where,
+                       std::string_view why, std::string_view fix) {
+  std::string text(what);
+  const SourceLocation* location = where.location.get();
+  if (location != nullptr || where.call != nullptr) text += "\n  ";
+  if (location != nullptr) {
+    absl::StrAppend(&text, location->file, ":", location->line, ":",
+                    location->column, where.call != nullptr ? ", " : "");
+  }
+  if (where.call != nullptr) {
+    absl::StrAppend(&text, "in ", SelfPath(where.call->path));
+  }
+  if (location != nullptr) {
+    if (!location->function.empty()) {
+      absl::StrAppend(&text, " (", location->function, ")");
+    }
+    AppendSourceLine(*location, text);
+  }
+  if (!why.empty()) absl::StrAppend(&text, "\n  why:  ", why);
+  if (!fix.empty()) absl::StrAppend(&text, "\n  fix:  ", fix);
+  return text;
+}
+
+std::string Describe(const Operand& operand) {
+  return DescribeAt(operand, 0, false);
+}
+
+}  // namespace wick::ir

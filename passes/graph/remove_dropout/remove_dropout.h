@@ -1,0 +1,14 @@
+#ifndef WICK_PASSES_GRAPH_REMOVE_DROPOUT_REMOVE_DROPOUT_H_
+#define WICK_PASSES_GRAPH_REMOVE_DROPOUT_REMOVE_DROPOUT_H_
+
+#include "absl/status/statusor.h"
+#include "ir/program.h"
+
+namespace wick {
+
+// Removes each dropout that returns its input: in eval mode, or with p = 0.
+absl::StatusOr<bool> RemoveDropout(ir::Program& program);
+
+}  // namespace wick
+
+#endif  // WICK_PASSES_GRAPH_REMOVE_DROPOUT_REMOVE_DROPOUT_H_

@@ -1,0 +1,18 @@
+#ifndef WICK_PYTHON_BINDINGS_H_
+#define WICK_PYTHON_BINDINGS_H_
+
+#include "ir/program.h"
+#include "pybind11/pybind11.h"
+
+namespace wick::python {
+
+void BindProgram(pybind11::module_& module);
+void BindTree(pybind11::module_& module);
+void BindRecorder(pybind11::module_& module);
+
+// A `_C.Program`.
+pybind11::object WrapProgram(ir::Program program);
+
+}  // namespace wick::python
+
+#endif  // WICK_PYTHON_BINDINGS_H_

@@ -1,0 +1,158 @@
+#include <memory>
+#include <optional>
+
+#include "frontend/capture/equivalence.h"
+#include "ir/file.h"
+#include "ir/printer.h"
+#include "passes/manager/manager.h"
+#include "pybind11/stl.h"
+#include "python/bindings.h"
+#include "python/errors.h"
+#include "python/trees.h"
+#include "runtime/arguments.h"
+#include "runtime/module.h"
+
+namespace wick::python {
+namespace {
+
+template <typename Work>
+auto WithoutGil(Work work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
+ir::Operand ToMetadata(py::handle value, int depth = 0) {
+  constexpr int kMaxDepth = 32;
+  if (depth < kMaxDepth &&
+      (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()))) {
+    ir::Operand::List items;
+    for (py::handle item : value) items.push_back(ToMetadata(item, depth + 1));
+    return items;
+  }
+  if (std::optional<ir::Operand> constant = ToConstant(value)) return *constant;
+  throw py::type_error(
+      "metadata holds None, numbers, strings and lists of them, not " +
+      py::repr(value).cast<std::string>());
+}
+
+class Program {
+ public:
+  explicit Program(ir::Program program)
+      : program_(std::make_shared<ir::Program>(std::move(program))) {}
+
+  const ir::Program& get() const { return *program_; }
+
+  // It keeps the GIL, so only one thread makes the module.
+  const Module& Prepare() {
+    if (!module_) module_ = Unwrap(Module::Create(program_));
+    return *module_;
+  }
+
+  py::object Call(const py::tuple& positional, const py::dict& keywords,
+                  py::handle classes) {
+    const Module& module = Prepare();
+    if (program_->methods.empty())
+      throw py::value_error("the program has no method");
+    const ir::Method& method = program_->methods.front();
+    runtime::Arguments arguments;
+    arguments.positional = Flatten(positional, arguments.leaves);
+    arguments.keywords = Flatten(keywords, arguments.leaves);
+    runtime::Stack inputs =
+        Unwrap(runtime::BindArguments(method, arguments), "InputError");
+    std::vector<py::object> outputs;
+    for (const c10::IValue& output :
+         Unwrap(WithoutGil([&] { return module.CallFlat(std::move(inputs)); }),
+                "InputError")) {
+      outputs.push_back(LeafToPython(output));
+    }
+    return Unflatten(method.result, outputs, classes);
+  }
+
+  Program Run(const Pipeline& pipeline,
+              const std::string& dump_directory) const {
+    return Program(Unwrap(WithoutGil(
+        [&] { return RunPipeline(*program_, pipeline, {dump_directory}); })));
+  }
+
+ private:
+  std::shared_ptr<const ir::Program> program_;
+  std::optional<Module> module_;
+};
+
+py::dict ToDict(const std::vector<Port>& ports) {
+  py::dict types;
+  for (const Port& port : ports)
+    types[py::str(port.name)] = port.type.ToString();
+  return types;
+}
+
+void AllowAnyOrder(ir::Tree& tree) {
+  tree.any_order = tree.kind == ir::Tree::Kind::kDict;
+  for (ir::Tree& child : tree.children) AllowAnyOrder(child);
+}
+
+}  // namespace
+
+py::object WrapProgram(ir::Program program) {
+  return py::cast(Program(std::move(program)));
+}
+
+void BindProgram(py::module_& module) {
+  py::class_<Program>(module, "Program")
+      .def("prepare", [](Program& self) { self.Prepare(); })
+      .def("call", &Program::Call)
+      .def(
+          "inputs",
+          [](Program& self) { return ToDict(Unwrap(self.Prepare().Inputs())); })
+      .def("outputs",
+           [](Program& self) {
+             return ToDict(Unwrap(self.Prepare().Outputs()));
+           })
+      .def("run_passes",
+           [](const Program& self, const std::string& spec, bool is_path,
+              const std::string& dump) {
+             return self.Run(Unwrap(is_path ? Pipeline::Read(spec)
+                                            : Pipeline::Resolve(spec),
+                                    "PipelineError"),
+                             dump);
+           })
+      .def("save",
+           [](const Program& self, const std::string& path) {
+             Check(WithoutGil([&] { return ir::Save(self.get(), path); }),
+                   "FileError");
+           })
+      .def("text",
+           [](const Program& self) { return py::bytes(ir::Print(self.get())); })
+      .def("metadata",
+           [](const Program& self) {
+             py::dict metadata;
+             for (const auto& [key, value] : self.get().metadata) {
+               metadata[py::str(key)] = ToPython(value);
+             }
+             return metadata;
+           })
+      .def("with_metadata",
+           [](const Program& self, const py::dict& metadata) {
+             ir::Program copy = self.get().Clone();
+             for (auto [key, value] : metadata) {
+               copy.metadata[key.cast<std::string>()] = ToMetadata(value);
+             }
+             return Program(std::move(copy));
+           })
+      .def("with_any_key_order", [](const Program& self) {
+        ir::Program copy = self.get().Clone();
+        for (ir::Parameter& parameter : copy.methods.at(0).parameters) {
+          AllowAnyOrder(parameter.tree);
+        }
+        return Program(std::move(copy));
+      });
+  module.def("load", [](const std::string& path) {
+    return Program(
+        Unwrap(WithoutGil([&] { return ir::Load(path); }), "FileError"));
+  });
+  module.def("same_computation", [](const Program& a, const Program& b) {
+    return capture::ComputeTheSame(a.get(), b.get());
+  });
+}
+
+}  // namespace wick::python

@@ -1,0 +1,220 @@
+#include <map>
+#include <memory>
+
+#include "ATen/core/dispatch/Dispatcher.h"
+#include "frontend/capture/recorder.h"
+#include "frontend/capture/traced_number.h"
+#include "frontend/capture/traced_tensor.h"
+#include "ir/diagnostic.h"
+#include "ir/operators.h"
+#include "ir/tensors.h"
+#include "pybind11/stl.h"
+#include "python/bindings.h"
+#include "python/errors.h"
+#include "python/trees.h"
+#include "torch/csrc/autograd/python_variable.h"
+#include "torch/csrc/utils/python_symnode.h"
+
+namespace wick::python {
+namespace {
+
+using capture::Recorder;
+using capture::TracedNumber;
+using capture::TracedTensor;
+using Location = std::shared_ptr<const ir::SourceLocation>;
+
+// From a `Location` of wick._locations.
+Location ToLocation(py::handle place) {
+  auto [file, line, column, end, function, text] = place.cast<
+      std::tuple<std::string, int, int, int, std::string, std::string>>();
+  return std::make_shared<const ir::SourceLocation>(file, line, column, end,
+                                                    function, text);
+}
+
+// Operators run with the GIL released, so each method takes it.
+class PythonHost final : public capture::Host {
+ public:
+  PythonHost(py::object locate, py::object tensor_class)
+      : locate_(std::move(locate)), tensor_class_(std::move(tensor_class)) {}
+
+  Location Locate() override {
+    const py::gil_scoped_acquire gil;
+    py::object place = locate_();
+    auto& [kept_alive, location] = locations_[place.ptr()];
+    if (!location) location = ToLocation(kept_alive = std::move(place));
+    return location;
+  }
+
+  void Present(const at::Tensor& traced) override {
+    const py::gil_scoped_acquire gil;
+    // The object then lives as long as the tensor, and is what Python gets for
+    // it.
+    PyObject* object = THPVariable_Wrap(
+        traced, reinterpret_cast<PyTypeObject*>(tensor_class_.ptr()));
+    if (object == nullptr) throw py::error_already_set();
+    Py_DECREF(object);
+  }
+
+  c10::SymNode NumberBehind(const at::Tensor& wrapped) override {
+    const py::gil_scoped_acquire gil;
+    const py::object number =
+        py::getattr(py::cast(wrapped), "_wrapped_number", py::none());
+    return number.is_none() ? nullptr
+                            : number.attr("node").cast<c10::SymNode>();
+  }
+
+  c10::SymNode Unwrap(c10::SymNode node) override {
+    auto* wrapper = dynamic_cast<torch::impl::PythonSymNodeImpl*>(node.get());
+    if (wrapper == nullptr) return node;
+    const py::gil_scoped_acquire gil;
+    const py::handle inner = wrapper->getPyObj();
+    return py::isinstance<c10::SymNodeImpl>(inner) ? inner.cast<c10::SymNode>()
+                                                   : node;
+  }
+
+ private:
+  py::object locate_;
+  py::object tensor_class_;
+  std::map<PyObject*, std::pair<py::object, Location>> locations_;
+};
+
+capture::Number ToNumber(py::handle object) {
+  if (std::optional<ir::Operand> constant = ToConstant(object)) {
+    return capture::Number::Constant(*constant);
+  }
+  return TracedNumber::Of(object.attr("node").cast<c10::SymNode>()).number();
+}
+
+void BindTracedValues(py::module_& module) {
+  module.def("is_traced_node", [](py::handle node) {
+    return py::isinstance<c10::SymNodeImpl>(node) &&
+           dynamic_cast<TracedNumber*>(node.cast<c10::SymNode>().get()) !=
+               nullptr;
+  });
+  module.def(
+      "apply", [](std::string_view primitive, py::handle a, py::handle b) {
+        return LeafToPython(TracedNumber::ToIValue(
+            TracedNumber(ToNumber(a))
+                .Apply(ir::PrimitiveNamed(primitive).value(), ToNumber(b))));
+      });
+  module.def("fix", [](py::handle number) {
+    return ToPython(TracedNumber(ToNumber(number)).Fix());
+  });
+  module.def("example_of", [](py::handle value) {
+    if (!THPVariable_Check(value.ptr()))
+      return ToPython(ToNumber(value).example);
+    const TracedTensor* traced =
+        TracedTensor::Of(THPVariable_Unpack(value.ptr()));
+    return py::cast(traced ? traced->example()
+                           : THPVariable_Unpack(value.ptr()));
+  });
+  // Not through the dispatcher, since `torch.tensor([x])` hides itself from the
+  // recorder.
+  module.def("item", [](const at::Tensor& tensor) {
+    if (Recorder::Current() == nullptr) return LeafToPython(tensor.item());
+    std::vector<c10::IValue> stack = {tensor};
+    Recorder::Current()->Record(*ir::FindOperator("aten.item.default")->handle,
+                                stack);
+    return LeafToPython(stack[0]);
+  });
+  module.def("refuse", [](std::string_view what, std::string_view why,
+                          std::string_view fix) {
+    if (Recorder::Current() != nullptr)
+      Recorder::Current()->trace().Refuse(what, why, fix);
+  });
+  module.def("diagnostic", [](std::string_view what, py::handle place,
+                              std::string_view why, std::string_view fix) {
+    return ir::Diagnostic(what, {ToLocation(place)}, why, fix);
+  });
+  module.def("is_recording", [] {
+    return Recorder::Current() != nullptr &&
+           !c10::impl::tls_is_dispatch_key_excluded(capture::kRecordingKey);
+  });
+}
+
+struct PythonRecorder {
+  PythonRecorder(py::object locate, py::object tensor_class,
+                 bool refuses_leftovers)
+      : host(std::move(locate), std::move(tensor_class)),
+        recorder(host, refuses_leftovers) {}
+
+  void AddParameter(std::string name, std::string_view kind,
+                    std::optional<ir::Tree> tree, bool has_default,
+                    py::handle default_value) {
+    ir::Parameter parameter{
+        std::move(name), ir::ParameterKindNamed(kind).value(),
+        ir::Tree::Of(ir::Tree::Kind::kOpaque),
+        has_default ? ToConstant(default_value) : std::nullopt};
+    if (tree) {
+      parameter.tree = *std::move(tree);
+    } else if (parameter.default_value) {
+      parameter.tree = ir::Tree::Constant(*parameter.default_value);
+    }
+    method.parameters.push_back(std::move(parameter));
+  }
+
+  py::object AddInput(const std::string& path, py::handle example) {
+    std::vector<c10::IValue> leaves;
+    Flatten(example, leaves);
+    return LeafToPython(recorder.AddInput(path, leaves.at(0)));
+  }
+
+  void Enter(const std::string& path, py::handle arguments) {
+    std::vector<c10::IValue> leaves;
+    ir::Tree tree = Flatten(arguments, leaves, {.numbers_are_leaves = false});
+    recorder.EnterModule(path, std::move(tree), leaves);
+  }
+
+  void Exit(py::handle result) {
+    std::vector<c10::IValue> leaves;
+    ir::Tree tree = Flatten(result, leaves, {.numbers_are_leaves = false});
+    recorder.ExitModule(std::move(tree), leaves);
+  }
+
+  py::object Finish(py::handle result) {
+    std::vector<c10::IValue> leaves;
+    method.name = "forward";
+    method.result = Flatten(result, leaves);
+    return WrapProgram(
+        Unwrap(recorder.Finish(std::move(method), leaves), "CaptureError"));
+  }
+
+  PythonHost host;
+  Recorder recorder;
+  ir::Method method;
+};
+
+}  // namespace
+
+void BindRecorder(py::module_& module) {
+  BindTracedValues(module);
+  py::class_<PythonRecorder>(module, "Recorder")
+      .def(py::init<py::object, py::object, bool>())
+      .def("add_module",
+           [](PythonRecorder& self, std::string path, std::string type,
+              bool training, std::optional<std::string> same_as) {
+             self.recorder.AddModule({std::move(path), std::move(type),
+                                      training, std::move(same_as)});
+           })
+      .def("add_weight",
+           [](PythonRecorder& self, const std::string& key,
+              std::string_view kind, const at::Tensor& tensor) {
+             self.recorder.AddWeight(key, ir::WeightKeyKindNamed(kind).value(),
+                                     tensor);
+           })
+      .def("add_parameter", &PythonRecorder::AddParameter)
+      .def("add_input", &PythonRecorder::AddInput)
+      .def("enter", &PythonRecorder::Enter)
+      .def("exit", &PythonRecorder::Exit)
+      .def("finish", &PythonRecorder::Finish)
+      .def("stop", [](PythonRecorder& self) { self.recorder.Stop(); })
+      .def("refusal",
+           [](PythonRecorder& self) {
+             return std::string(self.recorder.trace().refusal().message());
+           })
+      .def("count_leftovers", [](PythonRecorder& self) {
+        return self.recorder.session().varying_values.load();
+      });
+}
+
+}  // namespace wick::python

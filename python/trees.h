@@ -1,0 +1,40 @@
+#ifndef WICK_PYTHON_TREES_H_
+#define WICK_PYTHON_TREES_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ATen/core/ivalue.h"
+#include "ir/tree.h"
+#include "torch/csrc/utils/pybind.h"
+
+// Takes Python objects apart into trees and leaves, and puts them together
+// again.
+namespace wick::python {
+
+struct FlattenOptions {
+  // If not, plain numbers become constants of the tree.
+  bool numbers_are_leaves = true;
+  // If not null, a dict that gets each class that is met, by its name.
+  PyObject* classes = nullptr;
+};
+
+// What it cannot look into becomes an opaque tree.
+ir::Tree Flatten(py::handle object, std::vector<c10::IValue>& leaves,
+                 const FlattenOptions& options = {});
+
+// A class comes from `classes`, or from a module that is already imported.
+// Without it, the result is a plain tuple, list, dict or string.
+py::object Unflatten(const ir::Tree& tree, std::span<const py::object> leaves,
+                     py::handle classes);
+
+// For None, numbers, strings, dtypes, devices and memory formats.
+std::optional<ir::Operand> ToConstant(py::handle object);
+py::object ToPython(const ir::Operand& constant);
+// A symbolic number becomes one of the classes in wick._traced.
+py::object LeafToPython(const c10::IValue& leaf);
+
+}  // namespace wick::python
+
+#endif  // WICK_PYTHON_TREES_H_

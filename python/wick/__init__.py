@@ -1,0 +1,29 @@
+"""Captures PyTorch models as programs that run without Python.
+
+program = wick.capture(model, args, kwargs)
+program.run_passes("optimize").save("model.wick")
+wick.load("model.wick")(*args, **kwargs)
+"""
+
+from wick._capture import capture
+from wick._errors import (
+    CaptureError,
+    Error,
+    FileError,
+    GuardError,
+    InputError,
+    PipelineError,
+)
+from wick._program import Program, load
+
+__all__ = [
+    "CaptureError",
+    "Error",
+    "FileError",
+    "GuardError",
+    "InputError",
+    "PipelineError",
+    "Program",
+    "capture",
+    "load",
+]

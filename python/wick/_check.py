@@ -1,0 +1,82 @@
+"""Compares a new program with eager on the example."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from wick import _C
+from wick._example import Example
+
+# Any but the usual ones, so that a model which seeds itself stands out.
+_SEED = 0x5EED_71C4
+
+
+class Outcome(NamedTuple):
+    result: Any
+    arguments: Any
+    random_state: torch.Tensor
+
+
+@contextlib.contextmanager
+def keeping_random_state() -> Iterator[None]:
+    on_gpu = torch.cuda.is_initialized()
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
+        yield
+
+
+def observe(function: Callable[..., Any], example: Example) -> Outcome:
+    with torch.inference_mode(False), torch.no_grad(), keeping_random_state():
+        args, kwargs = example.copy()
+        torch.default_generator.manual_seed(_SEED)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(_SEED)
+        return Outcome(function(*args, **kwargs), (args, kwargs), torch.get_rng_state())
+
+
+def _is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    if (ours.shape, ours.dtype, ours.device) != (
+        theirs.shape,
+        theirs.dtype,
+        theirs.device,
+    ):
+        return False
+    if ours.is_meta or torch.equal(ours, theirs):
+        return True
+    if not theirs.is_floating_point() and not theirs.is_complex():
+        return False
+    # Without gradients, PyTorch takes fused paths that round differently.
+    tolerance = 1e-4 if theirs.element_size() >= 4 else 2e-2
+    wide = torch.complex64 if theirs.is_complex() else torch.float32
+    if theirs.element_size() < 4:
+        ours, theirs = ours.to(wide), theirs.to(wide)
+    scale = theirs.abs().nan_to_num(0, 0, 0).max().item()
+    return torch.allclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)
+
+
+def _compare(ours: Any, theirs: Any, root: str) -> str | None:
+    our_tree, our_leaves = _C.flatten(ours, True, {})
+    tree, leaves = _C.flatten(theirs, True, {})
+    if our_tree != tree:
+        return f"{root} is {our_tree}, where eager has {tree}"
+    for path, a, b in zip(tree.paths(root), our_leaves, leaves, strict=True):
+        if type(a) is float and type(b) is float:
+            a, b = (
+                torch.tensor(a, dtype=torch.double),
+                torch.tensor(b, dtype=torch.double),
+            )
+        if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor):
+            if not _is_close(a, b):
+                return f"{path} differs from eager's"
+        elif type(a) is not type(b) or a != b:
+            return f"{path} is {a}, where eager has {b}"
+    return None
+
+
+def find_difference(ours: Outcome, eager: Outcome) -> str | None:
+    if not torch.equal(ours.random_state, eager.random_state):
+        return "eager leaves the random generator in another state"
+    return _compare(ours.result, eager.result, "output") or _compare(
+        ours.arguments, eager.arguments, "arguments"
+    )

@@ -1,0 +1,104 @@
+"""Finds the line of the user's source that is responsible for what is running."""
+
+import functools
+import inspect
+import itertools
+import linecache
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+import torch
+
+_WICK = os.path.dirname(__file__) + os.sep
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    column: int
+    end_column: int
+    function: str
+    text: str
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
+
+
+@functools.cache
+def _is_plumbing(file: str) -> bool:
+    in_standard_library = file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
+    return in_standard_library or file.startswith((_WICK, _TORCH))
+
+
+def is_users_own(file: str) -> bool:
+    """Whether a source file belongs to no installed library."""
+    return not _is_plumbing(file) and not _is_installed(file)
+
+
+def _location(code: CodeType, line: int, column: int, end_column: int) -> Location:
+    text = linecache.getline(code.co_filename, line).rstrip()
+    file = os.fsencode(code.co_filename).decode(errors="replace")
+    return Location(file, line, column, end_column, code.co_qualname, text)
+
+
+def _at_instruction(code: CodeType, offset: int) -> Location:
+    positions = itertools.islice(code.co_positions(), max(offset, 0) // 2, None)
+    line, end_line, column, end = next(positions)
+    end_column = end + 1 if end is not None and end_line == line else 0
+    return _location(code, line or code.co_firstlineno, (column or 0) + 1, end_column)
+
+
+class Locator:
+    """Prefers the innermost line outside PyTorch, then one inside, then the `def`."""
+
+    def __init__(self, forward: Callable[..., Any], entry: CodeType) -> None:
+        """`entry` is the function that calls the model: its callers do not count."""
+        code = getattr(inspect.unwrap(forward), "__code__", None)
+        self.definition = (
+            _location(code, code.co_firstlineno, 0, 0)
+            if code
+            else Location("<unknown>", 0, 0, 0, "", "")
+        )
+        self._entry = entry
+        self._known: dict[tuple[str, CodeType, int], Location] = {}
+
+    def current(self) -> Location:
+        return self._choose(self._running())
+
+    def of_error(self, error: BaseException) -> Location:
+        places = []
+        entry = error.__traceback__
+        while entry is not None:
+            places.append((entry.tb_frame.f_code, entry.tb_lasti))
+            entry = entry.tb_next
+        return self._choose(reversed(places))
+
+    def _running(self) -> Iterator[tuple[CodeType, int]]:
+        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+            yield frame.f_code, frame.f_lasti
+
+    def _choose(self, inner_to_outer: Iterable[tuple[CodeType, int]]) -> Location:
+        chosen = None
+        for code, offset in inner_to_outer:
+            if code is self._entry:
+                break
+            if not _is_plumbing(code.co_filename):
+                chosen = code, offset
+                break
+            if chosen is None and code.co_filename.startswith(_TORCH):
+                chosen = code, offset
+        if chosen is None:
+            return self.definition
+        # Code objects from different files can compare equal.
+        key = (chosen[0].co_filename, *chosen)
+        if key not in self._known:
+            self._known[key] = _at_instruction(*chosen)
+        return self._known[key]

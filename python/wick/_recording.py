@@ -1,0 +1,172 @@
+"""Runs a model once on traced values."""
+
+import contextlib
+import dis
+import functools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from wick import _C
+from wick._errors import CaptureError
+from wick._example import Example
+from wick._locations import Locator
+from wick._snapshot import Snapshot
+from wick._traced import TracedInt, TracedTensor
+
+
+class Recording(NamedTuple):
+    program: _C.Program
+    # Whether something still holds a value that depends on the inputs.
+    has_leftovers: bool
+
+
+@contextlib.contextmanager
+def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner)[name]
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextlib.contextmanager
+def _hooked(recorder: _C.Recorder, paths: dict[int, str]) -> Iterator[None]:
+    """Reports module calls, and gives sizes their class. Other threads see no change."""
+    call_module = torch.nn.Module._call_impl
+    init_int = torch.SymInt.__init__
+
+    def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if id(module) not in paths or not _C.is_recording():
+            return call_module(module, *args, **kwargs)
+        recorder.enter(paths[id(module)], (args, kwargs))
+        result = None
+        try:
+            result = call_module(module, *args, **kwargs)
+        finally:
+            recorder.exit(result)
+        return result
+
+    def init(number: torch.SymInt, node: Any) -> None:
+        init_int(number, node)
+        if type(number) is torch.SymInt and _C.is_traced_node(node):
+            number.__class__ = TracedInt
+
+    with (
+        _replaced(torch.nn.Module, "_call_impl", call),
+        _replaced(torch.SymInt, "__init__", init),
+    ):
+        yield
+
+
+@functools.lru_cache(maxsize=4096)
+def _tests_bool_identity(code: CodeType) -> bool:
+    steps = list(dis.get_instructions(code))
+    is_bool = [
+        step.opname == "LOAD_CONST" and type(step.argval) is bool for step in steps
+    ]
+    return any(
+        step.opname == "IS_OP" and any(is_bool[max(index - 2, 0) : index])
+        for index, step in enumerate(steps)
+    )
+
+
+@contextlib.contextmanager
+def _forbidding_bool_identity() -> Iterator[None]:
+    """`flag is True` cannot be overridden, and would be false for a traced bool."""
+    ran: set[CodeType] = set()
+
+    def note(frame: FrameType, event: str, _: Any) -> None:
+        if event == "call":
+            ran.add(frame.f_code)
+
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+    if any(map(_tests_bool_identity, ran)):
+        raise CaptureError("the model may test a bool argument with `is`")
+
+
+def _add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]:
+    paths: dict[int, str] = {}
+    for path, module in model.named_modules(remove_duplicate=False):
+        kind = type(module)
+        name = f"{kind.__module__}:{kind.__qualname__}"
+        recorder.add_module(path, name, module.training, paths.get(id(module)))
+        paths.setdefault(id(module), path)
+        prefix = f"{path}." if path else ""
+        for name, weight in module._parameters.items():
+            if weight is not None:
+                role = "parameter" if weight.requires_grad else "fixed_parameter"
+                recorder.add_weight(prefix + name, role, weight)
+        for name, buffer in module._buffers.items():
+            if buffer is not None:
+                is_saved = name not in module._non_persistent_buffers_set
+                role = "buffer" if is_saved else "transient_buffer"
+                recorder.add_weight(prefix + name, role, buffer)
+    return paths
+
+
+def _run(
+    recorder: _C.Recorder,
+    model: torch.nn.Module,
+    example: Example,
+    leaves: list[list[Any]],
+    trace_bools: bool,
+) -> _C.Program:
+    paths = _add_modules(recorder, model)
+    args, kwargs = example.trace(recorder, leaves, trace_bools)
+    arguments = Snapshot(args=args, kwargs=kwargs)
+    watch = _forbidding_bool_identity if trace_bools else contextlib.nullcontext
+    with _hooked(recorder, paths), watch():
+        result = model(*args, **kwargs)
+    if not arguments.is_untouched():
+        _C.refuse(
+            "the model changes a list, a dict or an object that it is given",
+            "a program can write only to the tensors among its arguments",
+            "change a copy, and return it",
+        )
+    if opaque := _C.flatten(result, True, example.classes)[0].find_opaque("output"):
+        _C.refuse(
+            "the model returns something that a program cannot",
+            f"{opaque[0]} is a {opaque[1].partition(':')[2]}",
+            "return tensors and numbers in plain containers; turn off a cache that the "
+            "model returns, as with use_cache=False",
+        )
+    return recorder.finish(result)
+
+
+def make_locator(model: torch.nn.Module) -> Locator:
+    return Locator(model.forward, _run.__code__)
+
+
+def record(
+    model: torch.nn.Module,
+    example: Example,
+    locator: Locator,
+    *,
+    trace_bools: bool,
+    refuse_leftovers: bool = False,
+) -> Recording:
+    """Leaves Python state as the model left it. An error may be the model's own."""
+    # With gradients on, whatever turns them off is the model's own doing.
+    with torch.inference_mode(False), torch.enable_grad():
+        leaves = example.copy_leaves()
+        recorder = _C.Recorder(locator.current, TracedTensor, refuse_leftovers)
+        try:
+            program = _run(recorder, model, example, leaves, trace_bools)
+        except Exception:
+            if recorder.refusal():
+                raise CaptureError(recorder.refusal()) from None
+            raise
+        finally:
+            recorder.stop()
+            # It may now hold casts of the weights that were made without gradients.
+            torch.clear_autocast_cache()
+    return Recording(program, recorder.count_leftovers() > 0)

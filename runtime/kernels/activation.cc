@@ -1,0 +1,42 @@
+#include "runtime/kernels/activation.h"
+
+#include "ATen/ops/gelu.h"
+#include "ATen/ops/hardsigmoid.h"
+#include "ATen/ops/hardswish.h"
+#include "ATen/ops/hardtanh.h"
+#include "ATen/ops/silu.h"
+
+namespace wick::runtime {
+namespace {
+
+using enum dnnl::algorithm;
+using Fused = Activation::Fused;
+
+constexpr Activation kActivations[] = {
+    {"none", [](at::Tensor&) {}, std::nullopt},
+    // oneDNN's relu turns NaN into zero. Its elu with no slope keeps it.
+    {"relu", [](at::Tensor& x) { x.relu_(); }, Fused{eltwise_elu}},
+    {"relu6", [](at::Tensor& x) { at::hardtanh_(x, 0, 6); },
+     Fused{eltwise_clip, 0, 6}},
+    {"gelu", [](at::Tensor& x) { at::gelu_(x); }, Fused{eltwise_gelu_erf}},
+    {"gelu_tanh", [](at::Tensor& x) { at::gelu_(x, "tanh"); },
+     Fused{eltwise_gelu_tanh}},
+    {"silu", [](at::Tensor& x) { at::silu_(x); }, Fused{eltwise_swish, 1}},
+    {"sigmoid", [](at::Tensor& x) { x.sigmoid_(); }, Fused{eltwise_logistic}},
+    {"tanh", [](at::Tensor& x) { x.tanh_(); }, Fused{eltwise_tanh}},
+    {"hardswish", [](at::Tensor& x) { at::hardswish_(x); },
+     Fused{eltwise_hardswish, 1.0F / 6, 0.5F}},
+    {"hardsigmoid", [](at::Tensor& x) { at::hardsigmoid_(x); },
+     Fused{eltwise_hardsigmoid, 1.0F / 6, 0.5F}},
+};
+
+}  // namespace
+
+const Activation* FindActivation(std::string_view name) {
+  for (const Activation& activation : kActivations) {
+    if (activation.name == name) return &activation;
+  }
+  return nullptr;
+}
+
+}  // namespace wick::runtime

@@ -1,0 +1,282 @@
+#include "runtime/module.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "ATen/Context.h"
+#include "ATen/Parallel.h"
+#include "ATen/autocast_mode.h"
+#include "ATen/core/LegacyTypeDispatch.h"
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "ir/alias_analysis.h"
+#include "ir/file.h"
+#include "ir/support/spelling.h"
+#include "ir/support/status_macros.h"
+#include "ir/tensors.h"
+#include "ir/verifier.h"
+#include "runtime/arguments.h"
+#include "runtime/code.h"
+#include "runtime/interpreter.h"
+
+namespace wick {
+namespace {
+
+using runtime::Stack;
+
+template <typename Body>
+auto WithoutThrowing(Body body) -> decltype(body()) {
+  try {
+    return body();
+  } catch (const std::exception& error) {
+    return absl::InvalidArgumentError(ir::MessageOf(error));
+  }
+}
+
+// The device that the model was on: that of its weights, or else of its inputs.
+std::string HomeOf(const ir::Program& program) {
+  if (!program.keys.empty()) {
+    return program.weights.at(program.keys.front().weight).type.device();
+  }
+  for (const auto& function : program.functions) {
+    for (const ir::Node* node : function->body().nodes()) {
+      for (const ir::Value* result : node->results()) {
+        if (result->type().is_tensor()) return result->type().device();
+      }
+    }
+  }
+  return "cpu";
+}
+
+absl::StatusOr<const ir::Method*> FindMethod(const ir::Program& program,
+                                             std::string_view name) {
+  if (name.empty() && !program.methods.empty()) return &program.methods.front();
+  if (const ir::Method* method = program.FindMethod(name)) return method;
+  std::vector<std::string> names;
+  names.reserve(program.methods.size());
+  for (const ir::Method& method : program.methods) names.push_back(method.name);
+  return absl::NotFoundError(absl::StrCat("the program has no method '", name,
+                                          "'", DidYouMean(name, names)));
+}
+
+absl::StatusOr<Stack> Bind(const ir::Method& method,
+                           const std::vector<c10::IValue>& positional,
+                           const Keywords& keywords) {
+  WICK_ASSIGN_OR_RETURN(runtime::Arguments arguments,
+                        runtime::FlattenArguments(positional, keywords));
+  return runtime::BindArguments(method, arguments);
+}
+
+// Refuses where eager, in the caller's modes, would give something else.
+absl::Status CheckCallerModes(const ir::Method& method, const Stack& inputs,
+                              c10::DeviceType device) {
+  if (at::autocast::is_autocast_available(device) &&
+      at::autocast::is_autocast_enabled(device)) {
+    return absl::FailedPreconditionError(
+        "a program's dtypes are fixed, so it cannot be called under autocast; "
+        "capture the model under autocast, and call the program outside it");
+  }
+  for (size_t i = 0; i < inputs.size() && c10::GradMode::is_enabled(); ++i) {
+    if (inputs[i].isTensor() && inputs[i].toTensor().requires_grad()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("input '", method.InputPaths()[i],
+                       "' requires gradients, which a program does not "
+                       "compute; call it under "
+                       "no_grad, or detach the input"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+struct Module::Shared {
+  at::Generator generator() const {
+    return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU
+                                                                 : device);
+  }
+
+  std::shared_ptr<const ir::Program> program;
+  runtime::DeviceMap devices;
+  c10::Device device = c10::kCPU;
+  int threads = 0;
+  std::vector<runtime::Code> functions;
+  std::vector<bool> writes_inputs;  // For each function.
+};
+
+struct Module::State {
+  std::mutex turn;
+  Stack values;
+};
+
+Module::Module(std::shared_ptr<const Shared> shared)
+    : shared_(std::move(shared)), state_(std::make_unique<State>()) {}
+Module::Module(Module&&) noexcept = default;
+Module& Module::operator=(Module&&) noexcept = default;
+Module::~Module() = default;
+
+absl::StatusOr<Module> Module::Load(const std::string& path,
+                                    const ModuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(ir::Program program, ir::Load(path));
+  return Create(std::make_shared<ir::Program>(std::move(program)), options);
+}
+
+absl::StatusOr<Module> Module::Create(
+    std::shared_ptr<const ir::Program> program, const ModuleOptions& options) {
+  WICK_RETURN_IF_ERROR(ir::Verify(*program));
+  if (options.threads < 0) {
+    return absl::InvalidArgumentError("the thread count cannot be negative");
+  }
+  return WithoutThrowing([&]() -> absl::StatusOr<Module> {
+    const c10::NoGradGuard no_grad;
+    auto shared = std::make_shared<Shared>();
+    shared->devices = {HomeOf(*program), options.device};
+    shared->device = shared->devices.Map(shared->devices.from);
+    shared->threads = options.threads;
+    WICK_ASSIGN_OR_RETURN(shared->functions,
+                          runtime::Compile(*program, shared->devices));
+    for (const auto& function : program->functions) {
+      const ir::AliasAnalysis aliases(*function);
+      shared->writes_inputs.push_back(std::ranges::any_of(
+          function->body().arguments(),
+          [&](const ir::Value* input) { return aliases.IsWritten(input); }));
+    }
+    shared->program = std::move(program);
+    return Instantiate(std::move(shared));
+  });
+}
+
+absl::StatusOr<Module> Module::Instantiate(
+    std::shared_ptr<const Shared> shared) {
+  Module module(std::move(shared));
+  for (const auto& [name, state] : module.program().states) {
+    c10::IValue& value =
+        module.state_->values.emplace_back(ir::ToIValue(state.initial_value));
+    if (!state.initial_weight) continue;
+    WICK_ASSIGN_OR_RETURN(
+        at::Tensor start,
+        runtime::PlaceWeight(module.program(), *state.initial_weight,
+                             module.shared_->devices));
+    value = start.detach().clone();
+  }
+  return module;
+}
+
+absl::StatusOr<Module> Module::NewInstance() const {
+  return WithoutThrowing([&] { return Instantiate(shared_); });
+}
+
+absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
+                                       const CallOptions& options) const {
+  WICK_ASSIGN_OR_RETURN(const ir::Method* method,
+                        FindMethod(program(), options.method));
+  const auto& functions = program().functions;
+  const auto function =
+      std::ranges::find(functions, method->function, &ir::Function::name);
+  const int index = static_cast<int>(function - functions.begin());
+  return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
+    WICK_RETURN_IF_ERROR(
+        runtime::CheckInputs(*method, **function, shared_->devices, inputs));
+    WICK_RETURN_IF_ERROR(
+        CheckCallerModes(*method, inputs, shared_->device.type()));
+    std::unique_lock turn(state_->turn, std::defer_lock);
+    if (!state_->values.empty()) turn.lock();
+    if (shared_->threads > 0 && at::get_num_threads() != shared_->threads) {
+      at::set_num_threads(shared_->threads);
+    }
+    if (options.seed) {
+      at::Generator generator = shared_->generator();
+      const std::lock_guard lock(generator.mutex());
+      generator.set_current_seed(*options.seed);
+    }
+    const c10::NoGradGuard no_grad;
+    // Autograd's layers cost time, and are needed only to tell the caller's
+    // autograd that its tensors were written.
+    std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
+    if (!shared_->writes_inputs[index]) below_autograd.emplace();
+    return runtime::Interpret(shared_->functions, index, std::move(inputs),
+                              state_->values);
+  });
+}
+
+absl::StatusOr<c10::IValue> Module::Call(
+    const std::vector<c10::IValue>& arguments, const Keywords& keywords,
+    const CallOptions& options) const {
+  WICK_ASSIGN_OR_RETURN(const ir::Method* method,
+                        FindMethod(program(), options.method));
+  return WithoutThrowing([&]() -> absl::StatusOr<c10::IValue> {
+    WICK_ASSIGN_OR_RETURN(Stack inputs, Bind(*method, arguments, keywords));
+    WICK_ASSIGN_OR_RETURN(Stack outputs, CallFlat(std::move(inputs), options));
+    return runtime::NestResult(method->result, outputs);
+  });
+}
+
+absl::Status Module::WarmUp(const std::vector<c10::IValue>& arguments,
+                            const Keywords& keywords,
+                            const CallOptions& options) const {
+  WICK_ASSIGN_OR_RETURN(const ir::Method* method,
+                        FindMethod(program(), options.method));
+  WICK_ASSIGN_OR_RETURN(const Module twin, NewInstance());
+  return WithoutThrowing([&]() -> absl::Status {
+    WICK_ASSIGN_OR_RETURN(Stack inputs, Bind(*method, arguments, keywords));
+    for (c10::IValue& input : inputs) {
+      if (input.isTensor()) input = input.toTensor().detach().clone();
+    }
+    at::Generator generator = shared_->generator();
+    std::unique_lock lock(generator.mutex());
+    const at::Tensor random_state = generator.get_state();
+    lock.unlock();
+    absl::Status status = twin.CallFlat(std::move(inputs), options).status();
+    lock.lock();
+    generator.set_state(random_state);
+    return status;
+  });
+}
+
+std::vector<std::string> Module::Methods() const {
+  std::vector<std::string> names;
+  for (const ir::Method& method : program().methods)
+    names.push_back(method.name);
+  return names;
+}
+
+absl::StatusOr<std::vector<Port>> Module::Inputs(
+    std::string_view method) const {
+  WICK_ASSIGN_OR_RETURN(const ir::Method* found, FindMethod(program(), method));
+  const auto& arguments =
+      program().FindFunction(found->function)->body().arguments();
+  std::vector<Port> ports;
+  for (std::string& path : found->InputPaths()) {
+    ports.push_back({std::move(path), arguments[ports.size()]->type()});
+  }
+  return ports;
+}
+
+absl::StatusOr<std::vector<Port>> Module::Outputs(
+    std::string_view method) const {
+  WICK_ASSIGN_OR_RETURN(const ir::Method* found, FindMethod(program(), method));
+  const auto& types = program().FindFunction(found->function)->result_types;
+  std::vector<Port> ports;
+  for (std::string& path : found->OutputPaths()) {
+    ports.push_back({std::move(path), types[ports.size()]});
+  }
+  return ports;
+}
+
+absl::StatusOr<c10::IValue> Module::Metadata(const std::string& key) const {
+  std::vector<std::string> keys;
+  for (const auto& [name, value] : program().metadata) {
+    if (name != key) {
+      keys.push_back(name);
+      continue;
+    }
+    return WithoutThrowing(
+        [&]() -> absl::StatusOr<c10::IValue> { return ir::ToIValue(value); });
+  }
+  return absl::NotFoundError(absl::StrCat("the program has no metadata '", key,
+                                          "'", DidYouMean(key, keys)));
+}
+
+const ir::Program& Module::program() const { return *shared_->program; }
+
+}  // namespace wick

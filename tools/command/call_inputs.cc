@@ -1,0 +1,156 @@
+#include "tools/command/call_inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "ATen/ops/scalar_tensor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "ir/support/spelling.h"
+#include "ir/support/status_macros.h"
+#include "ir/tensors.h"
+#include "tools/command/tensor_files.h"
+
+namespace wick::command {
+namespace {
+
+using Kind = ir::Type::Kind;
+
+absl::StatusOr<c10::IValue> ParseScalar(const Port& port,
+                                        const std::string& text) {
+  const ir::Type& type = port.type;
+  Kind kind = type.kind();
+  if (type.is_tensor() && type.rank() == 0) {
+    kind = type.dtype() == ir::DType::kBool  ? Kind::kBool
+           : type.dtype() <= ir::DType::kI64 ? Kind::kInt
+                                             : Kind::kFloat;
+  }
+  c10::IValue value;
+  if (bool flag; kind == Kind::kBool && absl::SimpleAtob(text, &flag))
+    value = flag;
+  if (int64_t number; kind == Kind::kInt && absl::SimpleAtoi(text, &number))
+    value = number;
+  if (double number; kind == Kind::kFloat && absl::SimpleAtod(text, &number))
+    value = number;
+  if (value.isNone()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("input '", port.name, "' is of type ",
+                     kind == Kind::kInt ? "int" : type.ToString(), ", which '",
+                     text, "' is not"));
+  }
+  if (!type.is_tensor()) return value;
+  return at::scalar_tensor(value.toScalar(), ir::ToScalarType(type.dtype()));
+}
+
+class Gatherer {
+ public:
+  explicit Gatherer(std::vector<Port> ports)
+      : ports_(std::move(ports)), inputs_(ports_.size()) {}
+
+  absl::Status AddScalar(const std::string& flag) {
+    const size_t equals = flag.find('=');
+    WICK_ASSIGN_OR_RETURN(const size_t index,
+                          FindPort(ports_, flag.substr(0, equals), "input"));
+    WICK_ASSIGN_OR_RETURN(c10::IValue value,
+                          ParseScalar(ports_[index], flag.substr(equals + 1)));
+    return Set(index, std::move(value));
+  }
+
+  absl::Status AddFile(const std::string& flag) {
+    const auto [given_name, path] = SplitNamedFile(flag);
+    WICK_ASSIGN_OR_RETURN(const NamedTensors tensors, ReadTensors(path));
+    if (!given_name.empty() && tensors.size() != 1) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", path, "' holds ", tensors.size(),
+                       " tensors; leave out '", given_name, "='"));
+    }
+    for (const auto& [own_name, tensor] : tensors) {
+      const std::string& name = given_name.empty() ? own_name : given_name;
+      if (name.empty()) {
+        unnamed_.emplace_back(path, tensor);
+        continue;
+      }
+      WICK_ASSIGN_OR_RETURN(const size_t index,
+                            FindPort(ports_, name, "input"));
+      const bool is_number =
+          ports_[index].type.is_number() && tensor.dim() == 0;
+      WICK_RETURN_IF_ERROR(
+          Set(index, is_number ? c10::IValue(tensor.item()) : tensor));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<c10::IValue>> Finish(const ir::Method& method) {
+    auto next = unnamed_.begin();
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      if (!inputs_[i].isNone()) continue;
+      const Port& port = ports_[i];
+      auto parameter =
+          std::ranges::find(method.parameters, port.name, &ir::Parameter::name);
+      if (port.type.is_tensor() && next != unnamed_.end()) {
+        inputs_[i] = (next++)->second;
+      } else if (parameter != method.parameters.end() &&
+                 parameter->default_value &&
+                 !parameter->default_value->is_none()) {
+        inputs_[i] = ir::ToIValue(*parameter->default_value);
+      } else {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "input '", port.name, "' is missing; give it with ",
+            port.type.is_tensor() ? "--input"
+                                  : "--arg " + port.name + "=VALUE"));
+      }
+    }
+    if (next == unnamed_.end()) return std::move(inputs_);
+    return absl::InvalidArgumentError(
+        absl::StrCat("no input is left for '", next->first, "'"));
+  }
+
+ private:
+  absl::Status Set(size_t index, c10::IValue value) {
+    if (std::exchange(inputs_[index], std::move(value)).isNone())
+      return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        absl::StrCat("input '", ports_[index].name, "' is given twice"));
+  }
+
+  std::vector<Port> ports_;
+  std::vector<c10::IValue> inputs_;
+  NamedTensors unnamed_;  // With their files' paths.
+};
+
+}  // namespace
+
+absl::StatusOr<size_t> FindPort(const std::vector<Port>& ports,
+                                const std::string& name,
+                                std::string_view role) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) {
+    if (port.name == name) return names.size();
+    names.push_back(port.name);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the program has no ", role, " '", name, "'", DidYouMean(name, names)));
+}
+
+std::pair<std::string, std::string> SplitNamedFile(const std::string& flag) {
+  const size_t equals = flag.find('=');
+  std::error_code ignored;
+  if (equals == flag.npos || flag.find('/') < equals ||
+      std::filesystem::exists(flag, ignored)) {
+    return {"", flag};
+  }
+  return {flag.substr(0, equals), flag.substr(equals + 1)};
+}
+
+absl::StatusOr<std::vector<c10::IValue>> GatherInputs(const Module& module,
+                                                      const InputFlags& flags) {
+  WICK_ASSIGN_OR_RETURN(std::vector<Port> ports, module.Inputs());
+  Gatherer gatherer(std::move(ports));
+  for (const std::string& flag : flags.scalars)
+    WICK_RETURN_IF_ERROR(gatherer.AddScalar(flag));
+  for (const std::string& flag : flags.files)
+    WICK_RETURN_IF_ERROR(gatherer.AddFile(flag));
+  return gatherer.Finish(module.program().methods.front());
+}
+
+}  // namespace wick::command

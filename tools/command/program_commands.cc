@@ -1,0 +1,107 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "ir/file.h"
+#include "ir/printer.h"
+#include "passes/manager/manager.h"
+#include "tools/command/commands.h"
+
+namespace wick::command {
+namespace {
+
+std::string FindPython() {
+  if (const char* chosen = std::getenv("WICK_PYTHON")) return chosen;
+  std::error_code error;
+  const std::string self =
+      std::filesystem::read_symlink("/proc/self/exe", error);
+  const char* runfiles = std::getenv("RUNFILES_DIR");
+  for (const std::string& folder :
+       {self + ".runfiles", std::string(runfiles ? runfiles : "")}) {
+    const std::string launcher = folder + "/wick/tools/python";
+    if (std::filesystem::exists(launcher, error)) return launcher;
+  }
+  return "python3";
+}
+
+void PrintSignature(const ir::Program& program) {
+  for (const ir::Method& method : program.methods) {
+    const ir::Function& function = *program.FindFunction(method.function);
+    std::cout << "method " << method.name << "\n";
+    const std::vector<std::string> inputs = method.InputPaths(),
+                                   outputs = method.OutputPaths();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      std::cout << "  in   " << inputs[i] << ": "
+                << function.body().arguments()[i]->type().ToString() << "\n";
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      std::cout << "  out  " << outputs[i] << ": "
+                << function.result_types[i].ToString() << "\n";
+    }
+  }
+  for (const auto& [key, value] : program.metadata) {
+    std::cout << "metadata " << key << " = " << value.ToString() << "\n";
+  }
+}
+
+}  // namespace
+
+absl::Status Capture(const CaptureFlags& flags) {
+  std::vector<std::string> arguments = {FindPython(), "-m", "wick._command",
+                                        "--output=" + flags.output};
+  if (!flags.pipeline.empty()) {
+    // A mistake here should not have to wait for a download.
+    WICK_RETURN_IF_ERROR(Pipeline::Resolve(flags.pipeline).status());
+    arguments.push_back("--pipeline=" + flags.pipeline);
+  }
+  for (const std::string& file : flags.example.files)
+    arguments.push_back("--input=" + file);
+  for (const std::string& scalar : flags.example.scalars)
+    arguments.push_back("--arg=" + scalar);
+  arguments.insert(arguments.end(), {"--", flags.source});
+  std::vector<char*> argv(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
+  execvp(argv[0], argv.data());
+  const int cause = errno;
+  return absl::ErrnoToStatus(
+      cause, absl::StrCat("set WICK_PYTHON to a Python that has wick; "
+                          "cannot start '",
+                          arguments[0], "'"));
+}
+
+absl::Status Opt(const OptFlags& flags) {
+  WICK_ASSIGN_OR_RETURN(const Pipeline pipeline,
+                        Pipeline::Resolve(flags.pipeline));
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(flags.program));
+  std::vector<PassReport> reports;
+  WICK_ASSIGN_OR_RETURN(
+      const ir::Program result,
+      RunPipeline(program, pipeline, {flags.dump_directory, &reports}));
+  for (size_t i = 0; flags.report && i < reports.size(); ++i) {
+    std::cout << absl::StrFormat("%-26s%10.2f ms%s\n", reports[i].pass,
+                                 reports[i].seconds * 1e3,
+                                 reports[i].changed ? "  changed" : "");
+  }
+  return ir::Save(result, flags.output);
+}
+
+absl::Status Print(const PrintFlags& flags) {
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(flags.program));
+  if (flags.signature) {
+    PrintSignature(program);
+  } else {
+    std::cout << ir::Print(
+        program, {.origins = !flags.brief, .declarations = !flags.brief});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListPasses() {
+  std::cout << DescribePasses();
+  return absl::OkStatus();
+}
+
+}  // namespace wick::command

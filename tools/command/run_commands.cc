@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <numeric>
+
+#include "ATen/Parallel.h"
+#include "ATen/ScalarOps.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "ir/support/status_macros.h"
+#include "ir/tensors.h"
+#include "runtime/module.h"
+#include "tools/command/call_inputs.h"
+#include "tools/command/commands.h"
+#include "tools/command/tensor_files.h"
+
+namespace wick::command {
+namespace {
+
+using Values = std::vector<c10::IValue>;
+
+struct PreparedCall {
+  Module module;
+  Values inputs;
+};
+
+absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
+  ModuleOptions options{.threads = flags.threads};
+  if (!flags.device.empty()) options.device = c10::Device(flags.device);
+  WICK_ASSIGN_OR_RETURN(Module module, Module::Load(flags.program, options));
+  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags.inputs));
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, module.Inputs());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].isTensor() || !ports[i].type.is_tensor()) continue;
+    inputs[i] = inputs[i].toTensor().to(
+        options.device.value_or(c10::Device(ports[i].type.device())));
+  }
+  return PreparedCall{std::move(module), std::move(inputs)};
+}
+
+// A file, and the indices of the outputs that go into it.
+using Destination = std::pair<std::string, std::vector<size_t>>;
+
+absl::StatusOr<Destination> ParseDestination(const std::vector<Port>& ports,
+                                             const std::string& flag) {
+  const auto [name, path] = SplitNamedFile(flag);
+  std::vector<size_t> indices(ports.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  if (!name.empty()) {
+    WICK_ASSIGN_OR_RETURN(const size_t index, FindPort(ports, name, "output"));
+    indices = {index};
+  }
+  if (path.ends_with(".npy") && indices.size() != 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("an .npy file holds one tensor, and the program has ",
+                     indices.size(), " outputs; write safetensors",
+                     ports.empty() ? "" : ", or pick one: --output ",
+                     ports.empty() ? "" : ports[0].name + "=" + path));
+  }
+  return Destination(path, std::move(indices));
+}
+
+void Summarize(const std::string& name, const c10::IValue& value) {
+  std::cout << name << ": ";
+  if (!value.isTensor()) {
+    std::cout << value << "\n";
+    return;
+  }
+  constexpr int64_t kShown = 6;
+  const at::Tensor flat = value.toTensor().flatten();
+  std::cout << ir::StaticTypeOf(value.toTensor())
+                   .value_or(ir::Type::AnyTensor())
+                   .ToString();
+  for (int64_t i = 0; !flat.is_meta() && i < std::min(kShown, flat.numel());
+       ++i) {
+    std::cout << " " << flat[i].item();
+  }
+  std::cout << (flat.numel() > kShown ? " ...\n" : "\n");
+}
+
+}  // namespace
+
+absl::Status Run(const CallFlags& flags,
+                 const std::vector<std::string>& outputs) {
+  WICK_ASSIGN_OR_RETURN(PreparedCall call, Prepare(flags));
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, call.module.Outputs());
+  std::vector<Destination> destinations;
+  for (const std::string& flag : outputs) {
+    WICK_ASSIGN_OR_RETURN(Destination next, ParseDestination(ports, flag));
+    if (std::ranges::count(destinations, next.first, &Destination::first) > 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", next.first, "' would be written twice"));
+    }
+    destinations.push_back(std::move(next));
+  }
+  WICK_ASSIGN_OR_RETURN(
+      const Values results,
+      call.module.CallFlat(std::move(call.inputs), {.seed = flags.seed}));
+  for (const auto& [path, indices] : destinations) {
+    NamedTensors tensors;
+    for (size_t index : indices) {
+      const c10::IValue& result = results[index];
+      tensors.emplace_back(ports[index].name,
+                           result.isTensor()
+                               ? result.toTensor()
+                               : c10::scalar_to_tensor(result.toScalar()));
+    }
+    WICK_RETURN_IF_ERROR(WriteTensors(path, tensors));
+  }
+  for (size_t i = 0; destinations.empty() && i < results.size(); ++i) {
+    Summarize(ports[i].name, results[i]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
+  using Clock = std::chrono::steady_clock;
+  WICK_ASSIGN_OR_RETURN(const PreparedCall call, Prepare(flags));
+  std::vector<double> times;
+  for (int run = -warm_up_runs; run < runs; ++run) {
+    Values inputs = call.inputs;
+    for (c10::IValue& input : inputs) {
+      if (input.isTensor())
+        input = input.toTensor().clone();  // The model may write to it.
+    }
+    const Clock::time_point start = Clock::now();
+    WICK_ASSIGN_OR_RETURN(
+        const Values results,
+        call.module.CallFlat(std::move(inputs), {.seed = flags.seed}));
+    // Reading a number waits for a device that runs ahead.
+    for (const c10::IValue& result : results) {
+      if (result.isTensor() && !result.toTensor().is_meta())
+        result.toTensor().cpu();
+    }
+    const std::chrono::duration<double, std::milli> time = Clock::now() - start;
+    if (run >= 0) times.push_back(time.count());
+  }
+  std::ranges::sort(times);
+  std::cout << absl::StrFormat(
+      "median %.3f ms, min %.3f ms, p90 %.3f ms (%d runs, %d threads)\n",
+      times[times.size() / 2], times.front(), times[times.size() * 9 / 10],
+      runs, at::get_num_threads());
+  return absl::OkStatus();
+}
+
+}  // namespace wick::command
