@@ -22,7 +22,8 @@ void AppendSourceLine(const SourceLocation& location, std::string& text) {
 }
 
 std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
-  constexpr int kMaxDepth = 6;
+  // Past this, the source line says more than the formula would.
+  constexpr int kMaxDepth = 4;
   if (const auto* flag = operand.As<bool>()) return *flag ? "True" : "False";
   const Value* value = operand.value();
   if (value == nullptr) return operand.ToString();
@@ -34,24 +35,23 @@ std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
     if (index >= node->operands().size()) return std::string();
     return DescribeAt(node->operand(index), depth + 1, nested);
   };
-  if (!node->primitive()) {
-    // Past a few operators, the source line says more than the formula would.
-    std::vector<std::string_view> name = absl::StrSplit(node->name(), '.');
-    std::string input =
-        node->operands().empty()
-            ? ""
-            : DescribeAt(node->operand(0), depth + kMaxDepth / 2, false);
-    return absl::StrCat(name.size() > 1 ? name[1] : name[0], "(", input,
-                        node->operands().size() > 1 ? ", ...)" : ")");
-  }
-  const Primitive primitive = *node->primitive();
-  if (std::string_view infix = InfixOf(primitive); !infix.empty()) {
-    const bool nested = !IsComparison(primitive);
-    std::string text =
-        absl::StrCat(part(0, nested), " ", infix, " ", part(1, nested));
+  // "gt" for prim.gt, and for aten.gt.Scalar too.
+  const std::vector<std::string_view> words = absl::StrSplit(node->name(), '.');
+  const std::string_view name = words[words.size() > 1 ? 1 : 0];
+  const std::optional<Primitive> primitive = PrimitiveNamed(name);
+  const size_t count = node->operands().size();
+  if (name == "item" || name == "is_nonzero") return part(0, bracket);
+  if (primitive == Primitive::kNeg) return "-" + part(0, true);
+  if (primitive && !InfixOf(*primitive).empty() && count == 2) {
+    const bool nested = !IsComparison(*primitive);
+    std::string text = absl::StrCat(part(0, nested), " ", InfixOf(*primitive),
+                                    " ", part(1, nested));
     return bracket ? absl::StrCat("(", text, ")") : text;
   }
-  if (!IsArithmetic(primitive) && primitive < Primitive::kList) {
+  if (!node->primitive()) {
+    return absl::StrCat(name, "(", part(0, false), count > 1 ? ", ...)" : ")");
+  }
+  if (!IsArithmetic(*primitive) && primitive < Primitive::kList) {
     return absl::StrCat(part(0, true), ".", node->name(), "(", part(1, false),
                         ")");
   }

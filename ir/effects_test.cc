@@ -10,15 +10,18 @@ namespace {
 
 // The effects of `call`, spelt out.
 std::string EffectsText(std::string_view call) {
-  const Program program =
-      Parse(absl::StrCat("func @f(%x: f32[2], %m: f32[2], %on: bool) -> () { %y: f32[2] = ", call,
-                         " return }"))
-          .value();
-  const Effects effects = EffectsOf(*program.functions[0]->body().nodes().front());
+  const Program program = Parse(absl::StrCat("func @f(%x: f32[2], %m: f32[2], "
+                                             "%on: bool) -> () { %y: f32[2] = ",
+                                             call, " return }"))
+                              .value();
+  const Effects effects =
+      EffectsOf(*program.functions[0]->body().nodes().front());
   if (effects.is_opaque) return "anything";
   std::string text = effects.draws_random ? "random " : "";
-  for (const Value* value : effects.written) absl::StrAppend(&text, "writes:", value->name(), " ");
-  for (const Value* value : effects.aliased) absl::StrAppend(&text, "aliases:", value->name(), " ");
+  for (const Value* value : effects.written)
+    absl::StrAppend(&text, "writes:", value->name(), " ");
+  for (const Value* value : effects.aliased)
+    absl::StrAppend(&text, "aliases:", value->name(), " ");
   return text;
 }
 
@@ -31,14 +34,22 @@ TEST(EffectsTest, FollowsSchemas) {
 
 TEST(EffectsTest, KnowsWhereSchemasMislead) {
   EXPECT_EQ(EffectsText("aten.dropout.default(%x, 0.5, false)"), "aliases:x ");
-  EXPECT_EQ(EffectsText("aten.dropout.default(%x, 0.5, %on)"), "random aliases:x ");
+  EXPECT_EQ(EffectsText("aten.dropout.default(%x, 0.5, %on)"),
+            "random aliases:x ");
   EXPECT_EQ(EffectsText("aten.einsum.default(\"i->i\", [%x])"), "aliases:x ");
   EXPECT_EQ(EffectsText("aten._unsafe_view.default(%x, [2])"), "aliases:x ");
-  EXPECT_EQ(EffectsText("aten.batch_norm.default(%x, none, none, %m, none, true, 0.1, 0.1, true)"),
+  EXPECT_EQ(EffectsText("aten.batch_norm.default(%x, none, none, %m, none, "
+                        "true, 0.1, 0.1, true)"),
             "writes:m ");
-  EXPECT_EQ(EffectsText("aten.batch_norm.default(%x, none, none, %m, %m, false, 0.1, 0.1, true)"), "");
-  EXPECT_EQ(EffectsText("aten.scaled_dot_product_attention.default(%x, %x, %x)"), "");
-  EXPECT_EQ(EffectsText("aten.scaled_dot_product_attention.default(%x, %x, %x, none, 0.1)"), "random ");
+  EXPECT_EQ(EffectsText("aten.batch_norm.default(%x, none, none, %m, %m, "
+                        "false, 0.1, 0.1, true)"),
+            "");
+  EXPECT_EQ(
+      EffectsText("aten.scaled_dot_product_attention.default(%x, %x, %x)"), "");
+  EXPECT_EQ(
+      EffectsText(
+          "aten.scaled_dot_product_attention.default(%x, %x, %x, none, 0.1)"),
+      "random ");
 }
 
 TEST(EffectsTest, AnUnknownOperatorMayDoAnything) {
@@ -58,7 +69,8 @@ TEST(AliasAnalysisTest, FollowsViewsRegionsAndArguments) {
     })"));
   const Function& function = *program.functions[0];
   const AliasAnalysis aliases(function);
-  const std::vector<Node*> nodes(function.body().nodes().begin(), function.body().nodes().end());
+  const std::vector<Node*> nodes(function.body().nodes().begin(),
+                                 function.body().nodes().end());
   const Value *a = nodes[0]->result(), *b = nodes[1]->result();
   EXPECT_TRUE(aliases.IsWritten(a));
   EXPECT_FALSE(aliases.IsWrittenBetween(a, *nodes[0], *nodes[4]));

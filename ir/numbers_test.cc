@@ -19,7 +19,8 @@ SizeExpr M() { return SizeExpr::Symbol("m"); }
 TEST(SizeExprTest, EqualFormulasHaveOneForm) {
   EXPECT_EQ(((N() + 1) * (N() - 1)).ToString(), "n*n - 1");
   EXPECT_EQ(FloorDiv(N() * M() * 12, M() * 4).ToString(), "3*n");
-  EXPECT_EQ(FloorDiv(FloorDiv(N() + 1, 2) + 1, 2).ToString(), "floordiv(n + 3, 4)");
+  EXPECT_EQ(FloorDiv(FloorDiv(N() + 1, 2) + 1, 2).ToString(),
+            "floordiv(n + 3, 4)");
   EXPECT_TRUE((FloorDiv(N() - 1, 2) + 1).SameAs(FloorDiv(N() + 1, 2)));
   EXPECT_EQ(Mod(N() * 8 + 3, 4).constant(), 3);
   EXPECT_TRUE(Min(N(), M()).SameAs(Min(M(), N())));
@@ -39,7 +40,8 @@ int64_t ValueAt(const SizeExpr& expression, int64_t n, int64_t m) {
   for (const SizeExpr::Term& term : expression.terms()) {
     int64_t product = term.coefficient;
     for (const auto& atom : term.factors) {
-      const int64_t a = ValueAt(atom->left, n, m), b = ValueAt(atom->right, n, m);
+      const int64_t a = ValueAt(atom->left, n, m),
+                    b = ValueAt(atom->right, n, m);
       product *= atom->kind == Kind::kSymbol     ? (atom->text == "n" ? n : m)
                  : atom->kind == Kind::kFloorDiv ? FloorDivide(a, b)
                  : atom->kind == Kind::kMod      ? FloorModulo(a, b)
@@ -53,8 +55,11 @@ int64_t ValueAt(const SizeExpr& expression, int64_t n, int64_t m) {
 
 TEST(SizeExprTest, RandomFormulasKeepTheirValuesAndStayInTheirRanges) {
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
-  auto below = [&](int count) { return static_cast<int64_t>(random() % count); };
-  constexpr Primitive kSteps[] = {kAdd, kSub, kMul, kFloorDiv, kMod, kMin, kMax};
+  auto below = [&](int count) {
+    return static_cast<int64_t>(random() % count);
+  };
+  constexpr Primitive kSteps[] = {kAdd, kSub, kMul, kFloorDiv,
+                                  kMod, kMin, kMax};
   Facts facts;
   facts.AssumeSizesOf(Type::Tensor(DType::kF32, {N(), M()}));
   for (int trial = 0; trial < 20000; ++trial) {
@@ -62,21 +67,24 @@ TEST(SizeExprTest, RandomFormulasKeepTheirValuesAndStayInTheirRanges) {
     std::function<std::pair<SizeExpr, int64_t>(int)> make = [&](int depth) {
       const int64_t constant = below(13) - 4, pick = below(3);
       if (depth == 0) {
-        return pick == 0 ? std::pair(N(), n) : pick == 1 ? std::pair(M(), m)
-                                                          : std::pair(SizeExpr(constant), constant);
+        return pick == 0   ? std::pair(N(), n)
+               : pick == 1 ? std::pair(M(), m)
+                           : std::pair(SizeExpr(constant), constant);
       }
       const auto [a, a_value] = make(depth - 1);
       const auto [b, b_value] = make(static_cast<int>(below(depth)));
       const Primitive step = kSteps[below(std::size(kSteps))];
       const absl::StatusOr<Operand> value = Evaluate(step, a_value, b_value);
       if (!value.ok()) return std::pair(a, a_value);
-      return std::pair(Evaluate(step, std::vector{a, b}), *value->As<int64_t>());
+      return std::pair(Evaluate(step, std::vector{a, b}),
+                       *value->As<int64_t>());
     };
     const auto [expression, expected] = make(3);
     if (!expression.is_known()) continue;
     ASSERT_EQ(ValueAt(expression, n, m), expected) << expression.ToString();
     ASSERT_LE(facts.RangeOf(expression).low, expected) << expression.ToString();
-    ASSERT_GE(facts.RangeOf(expression).high, expected) << expression.ToString();
+    ASSERT_GE(facts.RangeOf(expression).high, expected)
+        << expression.ToString();
   }
 }
 

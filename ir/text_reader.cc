@@ -119,7 +119,8 @@ std::string TextReader::ReadString() {
 }
 
 Operand TextReader::ReadNumber() {
-  const std::string text = absl::StrCat(Accept("-") ? "-" : "", token_);
+  std::string text = Accept("-") ? "-" : "";
+  text += token_;
   Operand number;
   if (text.find_first_of(".en") == text.npos) {
     if (int64_t value; absl::SimpleAtoi(text, &value)) number = value;

@@ -11,18 +11,23 @@
 namespace wick::ir {
 namespace {
 
-std::string Everything() { return ReadFile("ir/testdata/everything.wir").value(); }
+std::string Everything() {
+  return ReadFile("ir/testdata/everything.wir").value();
+}
 
 TEST(TextTest, PrintsWhatItParsed) {
   ASSERT_OK_AND_ASSIGN(Program program, Parse(Everything()));
   EXPECT_EQ(Print(program), Everything());
   EXPECT_EQ(Print(program.Clone()), Everything());
-  EXPECT_THAT(program.methods[0].InputPaths(), testing::ElementsAre("x", "batch.flip", "steps"));
-  EXPECT_THAT(program.methods[0].OutputPaths(), testing::ElementsAre("output.y", "output.z.a"));
+  EXPECT_THAT(program.methods[0].InputPaths(),
+              testing::ElementsAre("x", "batch.flip", "steps"));
+  EXPECT_THAT(program.methods[0].OutputPaths(),
+              testing::ElementsAre("output.y", "output.z.a"));
 }
 
 TEST(TextTest, ReadsWindowsText) {
-  const std::string text = "\xEF\xBB\xBF" + absl::StrReplaceAll(Everything(), {{"\n", "\r\n"}});
+  const std::string text =
+      "\xEF\xBB\xBF" + absl::StrReplaceAll(Everything(), {{"\n", "\r\n"}});
   ASSERT_OK_AND_ASSIGN(Program program, Parse(text));
   EXPECT_EQ(Print(program), Everything());
 }
@@ -37,19 +42,28 @@ TEST(TextTest, SurvivesEveryTruncation) {
 TEST(TextTest, GivesTheLineAndColumnOfAnError) {
   EXPECT_THAT(Parse("func @f() -> int {\n  return %x\n}"),
               FailsWith("line 2, column 10: %x is not defined"));
-  EXPECT_THAT(Parse("func @f(%x: f33[]) -> () { return }"), FailsWith("expected a type"));
-  EXPECT_THAT(Parse("metadata(\"a\": " + std::string(100000, '[')), FailsWith("nesting"));
+  EXPECT_THAT(Parse("func @f(%x: f33[]) -> () { return }"),
+              FailsWith("expected a type"));
+  EXPECT_THAT(Parse("metadata(\"a\": " + std::string(100000, '[')),
+              FailsWith("nesting"));
 }
 
 TEST(VerifierTest, RejectsBadGraphs) {
   constexpr std::pair<std::string_view, std::string_view> kCases[] = {
       {"return %c", "is not of type f32[2]"},
       {"return", "the yield has 0 values, not 1"},
-      {"if %c { %y: f32[2] = a.b.c() yield } else { yield } return %y", "not defined here"},
-      {"if %x { yield } else { yield } return %x", "the condition is not of type bool"},
-      {"%y: f32[2] = if %c { yield %x } else { yield 1 } return %y", "is not of type f32[2]"},
-      {"%y: int = loop (%i: int = 0) { continue_if %i } do { yield %i } return %x", "type bool"},
-      {"%y: int = loop (%i: int = 0) { continue_if %c } do { yield 0.5 } return %x", "type int"},
+      {"if %c { %y: f32[2] = a.b.c() yield } else { yield } return %y",
+       "not defined here"},
+      {"if %x { yield } else { yield } return %x",
+       "the condition is not of type bool"},
+      {"%y: f32[2] = if %c { yield %x } else { yield 1 } return %y",
+       "is not of type f32[2]"},
+      {"%y: int = loop (%i: int = 0) { continue_if %i } do { yield %i } return "
+       "%x",
+       "type bool"},
+      {"%y: int = loop (%i: int = 0) { continue_if %c } do { yield 0.5 } "
+       "return %x",
+       "type int"},
       {"%y: int = prim.truediv(1, 2) return %x", "should be tuple<float>"},
       {"%y: int = prim.add(%x, 2) return %x", "it takes numbers"},
       {"%y: int = prim.nope() return %x", "no such primitive"},
@@ -60,12 +74,14 @@ TEST(VerifierTest, RejectsBadGraphs) {
       {"%y: f32[2] = call @f(%x) return %x", "has 1 values, not 2"},
   };
   for (const auto& [body, message] : kCases) {
-    EXPECT_THAT(Parse(absl::StrCat("func @f(%x: f32[2], %c: bool) -> f32[2] {", body, "}")),
+    EXPECT_THAT(Parse(absl::StrCat("func @f(%x: f32[2], %c: bool) -> f32[2] {",
+                                   body, "}")),
                 FailsWith(message))
         << body;
   }
-  EXPECT_THAT(Parse(R"(func @f() -> () { return } method "m" = @f("x": _) -> tuple())"),
-              FailsWith("does not match @f"));
+  EXPECT_THAT(
+      Parse(R"(func @f() -> () { return } method "m" = @f("x": _) -> tuple())"),
+      FailsWith("does not match @f"));
   EXPECT_THAT(Parse(R"(state "s": int = 0.5)"), FailsWith("value of its type"));
   EXPECT_THAT(Parse(R"(weight "w": f32[n])"), FailsWith("constant sizes"));
 }
@@ -90,7 +106,8 @@ TEST(GraphTest, ModuleCallsFollowReplacedValues) {
 
 TEST(DiagnosticTest, QuotesTheSourceLine) {
   const ModuleCall call{.path = "post"};
-  const Origin origin{std::make_shared<SourceLocation>("net.py", 31, 5, 9, "Net.forward", "y = f(x)"),
+  const Origin origin{std::make_shared<SourceLocation>(
+                          "net.py", 31, 5, 9, "Net.forward", "y = f(x)"),
                       &call};
   EXPECT_EQ(Diagnostic("it broke", origin, "a reason", "a remedy"),
             "it broke\n"

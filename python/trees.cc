@@ -264,7 +264,7 @@ py::object ToPython(const Operand& constant) {
 
 py::object LeafToPython(const c10::IValue& leaf) {
   auto traced = [](const char* type, const c10::SymNode& node) {
-    return py::module_::import("wick._traced").attr(type)(node);
+    return py::module_::import("wick._traced_numbers").attr(type)(node);
   };
   if (leaf.isTensor()) return py::cast(leaf.toTensor());
   if (leaf.isSymInt()) return traced("TracedInt", leaf.toSymInt().toSymNode());

@@ -11,12 +11,14 @@
 namespace wick {
 namespace {
 
-absl::StatusOr<Module> Make(std::string_view text, const ModuleOptions& options = {}) {
+absl::StatusOr<Module> Make(std::string_view text,
+                            const ModuleOptions& options = {}) {
   WICK_ASSIGN_OR_RETURN(ir::Program program, ir::Parse(text));
   for (auto& [name, weight] : program.weights) {
     weight = *ir::AdoptWeight(at::ones(*weight.type.StaticSizes()));
   }
-  return Module::Create(std::make_shared<ir::Program>(std::move(program)), options);
+  return Module::Create(std::make_shared<ir::Program>(std::move(program)),
+                        options);
 }
 
 double Sum(const absl::StatusOr<c10::IValue>& result) {
@@ -50,8 +52,11 @@ TEST(ModuleTest, RunsBranchesLoopsAndCalls) {
     })"));
   EXPECT_EQ(Sum(module.Call({at::ones({2}), false, 3})), 2 * (1 + 2 + 3 + 4));
   EXPECT_EQ(Sum(module.Call({at::ones({5}), true, 0})), -5);
-  EXPECT_EQ(Sum(module.Call({at::ones({1}), at::ones({1})}, {}, {.method = "step"})), 2);
-  EXPECT_THAT(module.Call({}, {}, {.method = "stop"}), FailsWith("did you mean 'step'"));
+  EXPECT_EQ(
+      Sum(module.Call({at::ones({1}), at::ones({1})}, {}, {.method = "step"})),
+      2);
+  EXPECT_THAT(module.Call({}, {}, {.method = "stop"}),
+              FailsWith("did you mean 'step'"));
 }
 
 TEST(ModuleTest, CarriedValuesMoveAllAtOnce) {
@@ -123,7 +128,8 @@ constexpr std::string_view kNested = R"(
       -> dict<"net:Output">("sum": _, "rows": _)
   metadata("labels": ["cat", "dog"]))";
 
-c10::IValue Batch(const c10::IValue& a, const c10::IValue& b, const char* mode = "fast") {
+c10::IValue Batch(const c10::IValue& a, const c10::IValue& b,
+                  const char* mode = "fast") {
   c10::impl::GenericDict batch(c10::StringType::get(), c10::AnyType::get());
   batch.insert("rest", c10::ivalue::Tuple::create(b, mode));
   batch.insert("a", a);
@@ -136,7 +142,9 @@ TEST(ModuleTest, TakesKeywordsNestingAndDefaults) {
   ASSERT_OK_AND_ASSIGN(c10::IValue result, module.Call({batch}));
   EXPECT_EQ(Sum(result.toGenericDict().at("sum")), 18);
   EXPECT_EQ(result.toGenericDict().at("rows").toInt(), 3);
-  ASSERT_OK_AND_ASSIGN(result, module.Call({}, {{"scale", 0.5}, {"batch", batch}, {"mask", {}}}));
+  ASSERT_OK_AND_ASSIGN(
+      result,
+      module.Call({}, {{"scale", 0.5}, {"batch", batch}, {"mask", {}}}));
   EXPECT_EQ(Sum(result.toGenericDict().at("sum")), 9);
 
   EXPECT_EQ(module.Inputs()->at(1).name, "batch.rest.0");
@@ -153,12 +161,17 @@ TEST(ModuleTest, NamesWhatIsWrongWithACall) {
     return module.Call({Batch(a, good)}, keywords);
   };
   EXPECT_THAT(module.Call({}), FailsWith("missing the argument 'batch'"));
-  EXPECT_THAT(module.Call({good}), FailsWith("'batch' must be a dict with [\"a\", \"rest\"]"));
-  EXPECT_THAT(module.Call({Batch(good, good, "slow")}), FailsWith("'batch.rest.1' must be \"fast\""));
-  EXPECT_THAT(call(good.to(c10::kLong)), FailsWith("must have dtype float32, but has int64"));
+  EXPECT_THAT(module.Call({good}),
+              FailsWith("'batch' must be a dict with [\"a\", \"rest\"]"));
+  EXPECT_THAT(module.Call({Batch(good, good, "slow")}),
+              FailsWith("'batch.rest.1' must be \"fast\""));
+  EXPECT_THAT(call(good.to(c10::kLong)),
+              FailsWith("must have dtype float32, but has int64"));
   EXPECT_THAT(call(at::ones({2})), FailsWith("'batch.a' must have rank 2"));
-  EXPECT_THAT(call(at::ones({3, 5})), FailsWith("must have size(1) 2, but has 5"));
-  EXPECT_THAT(call(at::ones({1, 2})), FailsWith("must have size(0) 1, but has 3"));
+  EXPECT_THAT(call(at::ones({3, 5})),
+              FailsWith("must have size(1) 2, but has 5"));
+  EXPECT_THAT(call(at::ones({1, 2})),
+              FailsWith("must have size(0) 1, but has 3"));
   EXPECT_THAT(call(1), FailsWith("must be a tensor, but is 1"));
   EXPECT_THAT(call(good, {{"scale", 1}}), FailsWith("'scale' must be a float"));
   EXPECT_THAT(call(good, {{"scales", 1.0}}), FailsWith("did you mean 'scale'"));
@@ -183,21 +196,28 @@ TEST(ModuleTest, FailuresNameTheSourceLine) {
     })"));
   EXPECT_EQ(Sum(module.Call({at::ones({1})})), 1);
   EXPECT_TRUE(absl::IsAborted(module.Call({at::ones({5})}).status()));
-  EXPECT_THAT(module.Call({at::ones({5})}),
-              FailsWith("net.py:1:1\n  why:  `x.size(0) < 5` was True for the example"));
-  EXPECT_THAT(module.Call({at::ones({3})}), FailsWith("ValueError: bad length 3\n  net.py:2:1"));
-  EXPECT_THAT(module.Call({at::ones({0})}), FailsWith("net.py:3:1, in self.head"));
-  EXPECT_THAT(module.Call({at::ones({2})}), FailsWith("gave f32[2] where the program has f32[]"));
+  EXPECT_THAT(
+      module.Call({at::ones({5})}),
+      FailsWith(
+          "net.py:1:1\n  why:  `x.size(0) < 5` was True for the example"));
+  EXPECT_THAT(module.Call({at::ones({3})}),
+              FailsWith("ValueError: bad length 3\n  net.py:2:1"));
+  EXPECT_THAT(module.Call({at::ones({0})}),
+              FailsWith("net.py:3:1, in self.head"));
+  EXPECT_THAT(module.Call({at::ones({2})}),
+              FailsWith("gave f32[2] where the program has f32[]"));
 }
 
 TEST(ModuleTest, RefusesNodesThatItCannotRun) {
   EXPECT_THAT(Make("func @f() -> () { my.op.default() return }"),
               FailsWith("my.op.default is not registered"));
-  EXPECT_THAT(Make("func @f() -> () { %y: f32[] = aten.cat.default(3) return }"),
-              FailsWith("as 'tensors' it takes Tensor[]"));
+  EXPECT_THAT(
+      Make("func @f() -> () { %y: f32[] = aten.cat.default(3) return }"),
+      FailsWith("as 'tensors' it takes Tensor[]"));
   EXPECT_THAT(Make("func @f() -> () { %y: f32[] = aten.neg.default() return }"),
               FailsWith("'self' is missing"));
-  EXPECT_THAT(Make("func @f() -> () { call @f() return }")->Call({}), FailsWith("nest more than"));
+  EXPECT_THAT(Make("func @f() -> () { call @f() return }")->Call({}),
+              FailsWith("nest more than"));
   auto unbound = std::make_shared<ir::Program>(
       *ir::Parse("func @f() -> f32[] { %w: f32[] = param \"w\" return %w }"));
   EXPECT_THAT(Module::Create(unbound), FailsWith("weight 'w' has no numbers"));
@@ -221,11 +241,14 @@ TEST(ModuleTest, MovesWeightsAndNewTensorsToTheDevice) {
       %ones: f32[3] = aten.ones.default([3])
       %y: f32[n, 3] = wick.linear.default(%x, %w, none, %ones, "relu")
       return %y
-    })", {.device = c10::kMeta}));
-  ASSERT_OK_AND_ASSIGN(c10::IValue result, module.Call({at::ones({5, 2}).to(c10::kMeta)}));
+    })",
+                                                 {.device = c10::kMeta}));
+  ASSERT_OK_AND_ASSIGN(c10::IValue result,
+                       module.Call({at::ones({5, 2}).to(c10::kMeta)}));
   EXPECT_TRUE(result.toTensor().is_meta());
   EXPECT_EQ(result.toTensor().sizes(), c10::IntArrayRef({5, 3}));
-  EXPECT_THAT(module.Call({at::ones({5, 2})}), FailsWith("must be on meta, but is on cpu"));
+  EXPECT_THAT(module.Call({at::ones({5, 2})}),
+              FailsWith("must be on meta, but is on cpu"));
 }
 
 }  // namespace

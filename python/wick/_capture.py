@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._check import find_difference, keeping_random_state, observe
+from wick._check import find_difference, observe
 from wick._errors import CaptureError, Error
 from wick._example import Example
 from wick._program import Program
@@ -104,8 +104,7 @@ class _Capture:
     @contextlib.contextmanager
     def _restoring(self) -> Iterator[None]:
         try:
-            with keeping_random_state():
-                yield
+            yield
         finally:
             self._before.restore()
 

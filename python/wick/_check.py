@@ -20,18 +20,19 @@ class Outcome(NamedTuple):
 
 
 @contextlib.contextmanager
-def keeping_random_state() -> Iterator[None]:
+def seeded() -> Iterator[None]:
+    """Each run draws the same random numbers, and the caller's are not used up."""
     on_gpu = torch.cuda.is_initialized()
     with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
+        torch.default_generator.manual_seed(_SEED)
+        if on_gpu:
+            torch.cuda.manual_seed_all(_SEED)
         yield
 
 
 def observe(function: Callable[..., Any], example: Example) -> Outcome:
-    with torch.inference_mode(False), torch.no_grad(), keeping_random_state():
+    with torch.inference_mode(False), torch.no_grad(), seeded():
         args, kwargs = example.copy()
-        torch.default_generator.manual_seed(_SEED)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed_all(_SEED)
         return Outcome(function(*args, **kwargs), (args, kwargs), torch.get_rng_state())
 
 

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
+from wick._check import seeded
 from wick._errors import CaptureError
 from wick._example import Example
 from wick._locations import Locator
 from wick._snapshot import Snapshot
-from wick._traced import TracedInt, TracedTensor
+from wick._traced_numbers import TracedInt
+from wick._traced_tensor import TracedTensor
 
 
 class Recording(NamedTuple):
@@ -156,7 +158,7 @@ def record(
 ) -> Recording:
     """Leaves Python state as the model left it. An error may be the model's own."""
     # With gradients on, whatever turns them off is the model's own doing.
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), seeded():
         leaves = example.copy_leaves()
         recorder = _C.Recorder(locator.current, TracedTensor, refuse_leftovers)
         try:

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from wick._locations import is_users_own
-from wick._traced import TracedNumber, TracedTensor
+from wick._traced_numbers import TracedNumber
+from wick._traced_tensor import TracedTensor
 
 _MISSING = object()
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, torch.dtype}
@@ -167,9 +168,9 @@ def _identical(a: Any, b: Any) -> bool:
 
 
 def _join(label: str, key: Any) -> str:
-    if key in ("_modules", "_parameters", "_buffers"):
-        return label
-    return f"{label}.{key}" if type(key) is str else f"{label}[{key!r}]"
+    if type(key) is not str:
+        return f"{label}[{key if type(key) is int else '...'}]"
+    return label if key in ("_modules", "_parameters", "_buffers") else f"{label}.{key}"
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -185,7 +186,7 @@ class Snapshot:
     The numbers in tensors are left out: the recorder refuses to write them.
     """
 
-    def __init__(self, **roots: Any) -> None:
+    def __init__(self, /, **roots: Any) -> None:
         self._places: list[_Place] = []
         self._seen: dict[int, Any] = {}
         self._pending = list(roots.items())

@@ -11,7 +11,8 @@ TEST(CseTest, ReusesEqualNodesAndEqualSizes) {
     %y: f32[n] = aten.add.Tensor(%a, %b)
     %n: int(n) = prim.size(%x, 0)
     %m: int(n) = prim.size(%y, 0)
-    return %y, %n, %m)", R"(
+    return %y, %n, %m)",
+                        R"(
     %a: f32[n] = aten.exp.default(%x)
     %y: f32[n] = aten.add.Tensor(%a, %a)
     %n: int(n) = prim.size(%x, 0)

@@ -8,7 +8,8 @@ TEST(DceTest, RemovesUnusedChainsAndRegions) {
   ExpectRewrite("dce", {"(%x: f32[2], %c: bool) -> f32[2]", R"(
     %a: f32[2] = aten.neg.default(%x)
     %b: f32[2] = if %c { %e: f32[2] = aten.exp.default(%a) yield %e } else { yield %a }
-    return %x)", "return %x"});
+    return %x)",
+                        "return %x"});
 }
 
 TEST(DceTest, KeepsWritesChecksRandomDrawsAndUnknownOperators) {
@@ -25,8 +26,10 @@ TEST(DceTest, KeepsWritesChecksRandomDrawsAndUnknownOperators) {
 }
 
 TEST(DceTest, KeepsTheStateDictUntilTheProgramIsFrozen) {
-  const std::string text = R"(weight "key": f32[]  parameter "key"  weight "loose": f32[])";
-  EXPECT_THAT(RunOnText("dce", text)->weights, testing::ElementsAre(testing::Key("key")));
+  const std::string text =
+      R"(weight "key": f32[]  parameter "key"  weight "loose": f32[])";
+  EXPECT_THAT(RunOnText("dce", text)->weights,
+              testing::ElementsAre(testing::Key("key")));
   EXPECT_THAT(RunOnText("dce", text + " frozen")->weights, testing::IsEmpty());
 }
 

@@ -10,13 +10,15 @@ constexpr char kWeights[] = R"(
   %mean: f32[3] = param "mean"
   %var: f32[3] = param "var")";
 
-std::string Body(const std::string& nodes) { return kWeights + nodes + " return"; }
+std::string Body(const std::string& nodes) {
+  return kWeights + nodes + " return";
+}
 
 TEST(FoldBatchNormTest, ScalesTheLayersWeights) {
   ExpectRewrite("fold_batch_norm", {kSignature, Body(R"(
     %a: f32[n, 3] = aten.linear.default(%x, %w)
     %y: f32[n, 3] = aten.batch_norm.default(%a, none, none, %mean, %var, false, 0.1, 0.5, true))"),
-    Body(R"(
+                                    Body(R"(
     %padded: f32[3] = aten.add.Tensor(%var, 0.5)
     %scale: f32[3] = aten.rsqrt.default(%padded)
     %centred: f32[3] = aten.neg.default(%mean)
@@ -33,7 +35,8 @@ TEST(FoldBatchNormTest, LeavesANormThatIsTraining) {
 }
 
 TEST(FoldBatchNormTest, LeavesALayerThatIsReadTwiceOrWhoseInputChanges) {
-  for (const std::string between : {"aten.neg.default(%a)", "aten.neg_.default(%x)"}) {
+  for (const std::string between :
+       {"aten.neg.default(%a)", "aten.neg_.default(%x)"}) {
     ExpectUnchanged("fold_batch_norm", kSignature, Body(R"(
       %a: f32[n, 3] = aten.linear.default(%x, %w)
       %0: f32[n, ?] = )" + between + R"(

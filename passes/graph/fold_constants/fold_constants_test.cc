@@ -5,7 +5,8 @@ namespace wick {
 namespace {
 
 TEST(FoldConstantsTest, ComputesChainsOnWeightsAndKeepsOnlyTheirEnds) {
-  ASSERT_OK_AND_ASSIGN(const ir::Program program, RunOnText("fold_constants", R"(
+  ASSERT_OK_AND_ASSIGN(const ir::Program program,
+                       RunOnText("fold_constants", R"(
     func @f(%x: f32[2]) -> f32[2] {
       %w: f32[2] = param "w"
       %n: int = prim.size(%w, 0)
@@ -13,22 +14,28 @@ TEST(FoldConstantsTest, ComputesChainsOnWeightsAndKeepsOnlyTheirEnds) {
       %b: f32[2] = aten.neg.default(%a)
       %y: f32[2] = aten.add.Tensor(%x, %b)
       return %y
-    })", {{"w", {1, 2}}}));
-  const ir::Node& sum = *program.functions[0]->body().yield().operand(0).value()->node();
-  const ir::Weight& folded = program.weights.at(sum.operand(1).value()->node()->name());
-  const auto* numbers = reinterpret_cast<const float*>(folded.data->ToHost()->storage.data());
+    })",
+                                 {{"w", {1, 2}}}));
+  const ir::Node& sum =
+      *program.functions[0]->body().yield().operand(0).value()->node();
+  const ir::Weight& folded =
+      program.weights.at(sum.operand(1).value()->node()->name());
+  const auto* numbers =
+      reinterpret_cast<const float*>(folded.data->ToHost()->storage.data());
   EXPECT_THAT(std::vector(numbers, numbers + 2), testing::ElementsAre(-2, -4));
   EXPECT_EQ(program.weights.size(), 2);
   EXPECT_TRUE(program.frozen);
 }
 
 TEST(FoldConstantsTest, FoldsNumbersAndLists) {
-  ExpectRewrite("fold_constants", {"(%x: f32[n, 6]) -> (int, float, f32[n, 6])", R"(
+  ExpectRewrite("fold_constants",
+                {"(%x: f32[n, 6]) -> (int, float, f32[n, 6])", R"(
     %n: int = prim.size(%x, 0)
     %six: int = prim.size(%x, -1)
     %half: float = prim.truediv(%six, 4)
     %item: f32[n, 6] = prim.get([%x], -1)
-    return %n, %half, %item)", R"(
+    return %n, %half, %item)",
+                 R"(
     %n: int = prim.size(%x, 0)
     return %n, 1.5, %x)"});
 }

@@ -6,7 +6,8 @@ namespace {
 
 TEST(FreezeWeightsTest, FreezesOnce) {
   EXPECT_TRUE(RunOnText("freeze_weights", R"(weight "w": f32[])")->frozen);
-  ASSERT_OK(RunOnText("freeze_weights", "frozen"));  // Which checks that it reports no change.
+  ASSERT_OK(RunOnText("freeze_weights",
+                      "frozen"));  // Which checks that it reports no change.
 }
 
 }  // namespace

@@ -9,10 +9,12 @@ constexpr char kSignature[] = "(%x: f32[n, 2]) -> f32[?]";
 std::string Siblings(const std::string& between, const std::string& after) {
   return R"(
     %wq: f32[3, 2] = param "q"
-    %q: f32[n, 3] = aten.linear.default(%x, %wq))" + between + R"(
+    %q: f32[n, 3] = aten.linear.default(%x, %wq))" +
+         between + R"(
     %wk: f32[5, 2] = param "k"
     %k: f32[n, 5] = aten.linear.default(%x, %wk)
-    %flat: f32[?] = aten.view.default(%k, [-1]))" + after + " return %flat";
+    %flat: f32[?] = aten.view.default(%k, [-1]))" +
+         after + " return %flat";
 }
 
 TEST(MergeLinearsTest, JoinsWeightsAndMendsViews) {
@@ -31,12 +33,15 @@ TEST(MergeLinearsTest, JoinsWeightsAndMendsViews) {
 }
 
 TEST(MergeLinearsTest, LeavesLayersWhoseInputChangesBetweenThem) {
-  ExpectUnchanged("merge_linears", kSignature, Siblings("%0: f32[n, 2] = aten.neg_.default(%x)", ""));
+  ExpectUnchanged("merge_linears", kSignature,
+                  Siblings("%0: f32[n, 2] = aten.neg_.default(%x)", ""));
 }
 
 TEST(MergeLinearsTest, LeavesResultsThatAreWrittenOrWhoseStridesAreRead) {
-  ExpectUnchanged("merge_linears", kSignature, Siblings("", "%0: f32[?] = aten.neg_.default(%flat)"));
-  ExpectUnchanged("merge_linears", kSignature, Siblings("", "%0: int = prim.stride(%q, 0)"));
+  ExpectUnchanged("merge_linears", kSignature,
+                  Siblings("", "%0: f32[?] = aten.neg_.default(%flat)"));
+  ExpectUnchanged("merge_linears", kSignature,
+                  Siblings("", "%0: int = prim.stride(%q, 0)"));
 }
 
 }  // namespace

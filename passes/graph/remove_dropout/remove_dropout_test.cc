@@ -8,7 +8,8 @@ TEST(RemoveDropoutTest, RemovesDropoutThatIsOff) {
   ExpectRewrite("remove_dropout", {"(%x: f32[2]) -> f32[2]", R"(
     %a: f32[2] = aten.dropout.default(%x, 0.5, false)
     %b: f32[2] = aten.feature_dropout_.default(%a, 0.0, true)
-    return %b)", "return %x"});
+    return %b)",
+                                   "return %x"});
 }
 
 TEST(RemoveDropoutTest, KeepsDropoutThatMayBeOnOrMayFail) {

@@ -12,25 +12,31 @@ constexpr char kQuestions[] = R"(
 )";
 
 void Expect(const std::string& before, const std::string& after) {
-  ExpectRewrite("remove_redundant_guards", {kSignature, kQuestions + before, kQuestions + after});
+  ExpectRewrite("remove_redundant_guards",
+                {kSignature, kQuestions + before, kQuestions + after});
 }
 
 TEST(RemoveRedundantGuardsTest, UsesTypesAndEarlierGuards) {
-  Expect("guard %negative == false  guard %above_8 == true  guard %above_1 == true  return",
-         "guard %above_8 == true  return");
+  Expect(
+      "guard %negative == false  guard %above_8 == true  guard %above_1 == "
+      "true  return",
+      "guard %above_8 == true  return");
 }
 
 TEST(RemoveRedundantGuardsTest, KeepsStrongerGuardsAndOnesThatMustFail) {
   const std::string body =
-      "guard %above_1 == true  guard %above_8 == true  guard %negative == true  return";
+      "guard %above_1 == true  guard %above_8 == true  guard %negative == true "
+      " return";
   Expect(body, body);
 }
 
 TEST(RemoveRedundantGuardsTest, KeepsARegionsFactsInsideIt) {
-  Expect("if %above_8 { guard %above_1 == true yield } else { guard %above_1 == true yield }"
-         "guard %above_1 == true  return",
-         "if %above_8 { yield } else { guard %above_1 == true yield }"
-         "guard %above_1 == true  return");
+  Expect(
+      "if %above_8 { guard %above_1 == true yield } else { guard %above_1 == "
+      "true yield }"
+      "guard %above_1 == true  return",
+      "if %above_8 { yield } else { guard %above_1 == true yield }"
+      "guard %above_1 == true  return");
 }
 
 }  // namespace

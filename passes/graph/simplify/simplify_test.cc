@@ -14,7 +14,8 @@ TEST(SimplifyTest, RemovesStepsThatChangeNothing) {
     %e: f32[n, 2] = aten.permute.default(%d, [-1, 0])
     %f: f32[n, 2] = aten.clone.default(%e)
     %y: f32[n, 2] = aten.exp.default(%f)
-    return %y)", R"(
+    return %y)",
+                             R"(
     %n: int(n) = prim.size(%x, 0)
     %d: f32[2, n] = aten.t.default(%x)
     %y: f32[n, 2] = aten.exp.default(%x)
@@ -54,9 +55,13 @@ TEST(SimplifyTest, WritesAProductWithAWeightAsLinear) {
     %t: f32[3, 2] = aten.t.default(%w)
     %y: f32[n, 3] = aten.linear.default(%x, %t, %b)
     return %y)"});
-  ExpectUnchanged("steps { pass: 'simplify' options { [wick.simplify] { skip: 'product_as_linear' } } }",
-                  kSignature, kBefore);
-  EXPECT_THAT(RunOnText("steps { pass: 'simplify' options { [wick.simplify] { skip: 'by_on' } } }", "frozen"),
+  ExpectUnchanged(
+      "steps { pass: 'simplify' options { [wick.simplify] { skip: "
+      "'product_as_linear' } } }",
+      kSignature, kBefore);
+  EXPECT_THAT(RunOnText("steps { pass: 'simplify' options { [wick.simplify] { "
+                        "skip: 'by_on' } } }",
+                        "frozen"),
               FailsWith("did you mean 'by_one'"));
 }
 

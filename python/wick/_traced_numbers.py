@@ -1,4 +1,4 @@
-"""What the model's Python sees in place of tensors and numbers during capture.
+"""What the model's Python sees in place of numbers during capture.
 
 Each way out to a concrete value is recorded, guarded or refused here.
 """
@@ -122,7 +122,7 @@ def _add_operators() -> None:
         "sym_not": lambda self: not self,
         "sym_min": _binary("min", min),
         "sym_max": _binary("max", max),
-        "int": _concrete(int),
+        "int": lambda self: _C.fix(_C.apply("trunc", self, 0)),
         "float": _concrete(float),
         "index": _concrete(operator.index),
         "invert": _concrete(operator.invert),
@@ -157,88 +157,5 @@ class TracedFloat(TracedNumber, torch.SymFloat):  # type: ignore[misc]
 class TracedBool(TracedNumber, torch.SymBool):
     __class__ = property(lambda _: bool)  # type: ignore[assignment]
 
-
-def _escape(name: str) -> Callable[..., Any]:
-    def method(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        _C.refuse(
-            "the model takes a tensor out of PyTorch",
-            f"what is done with the result of {name}() cannot be recorded",
-            "write this step with torch operators",
-        )
-        return getattr(_C.example_of(self), name)(*args, **kwargs)
-
-    return method
-
-
-def _is_basic_index(index: Any) -> bool:
-    if isinstance(index, tuple):
-        return all(map(_is_basic_index, index))
-    is_int = isinstance(index, int) and not isinstance(index, bool)
-    return is_int or index is None or index is Ellipsis or isinstance(index, slice)
-
-
-class TracedTensor(torch.Tensor):
-    """Overrides the methods that PyTorch does not route through operators."""
-
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-
-    numpy = _escape("numpy")
-    data_ptr = _escape("data_ptr")
-    untyped_storage = _escape("untyped_storage")
-    __dlpack__ = _escape("__dlpack__")
-    __reduce_ex__ = _escape("__reduce_ex__")
-
-    def item(self) -> Any:
-        number = _C.item(self)
-        return _C.fix(number) if isinstance(number, TracedBool) else number
-
-    def tolist(self) -> Any:
-        return [row.tolist() for row in self.unbind()] if self.dim() else self.item()
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
     def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __index__(self) -> int:
-        if self.is_floating_point() or _C.example_of(self).numel() != 1:
-            raise TypeError("only integer tensors of a single element are indices")
-        return int(self.item())
-
-    @property
-    def data(self) -> torch.Tensor:
-        return self.detach()
-
-    @data.setter
-    def data(self, other: torch.Tensor) -> None:
-        _C.refuse(
-            "the model assigns to a tensor's `.data`",
-            "",
-            "use a new variable, or an in-place operator such as copy_()",
-        )
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if not isinstance(value, torch.Tensor) or not _is_basic_index(index):
-            super().__setitem__(index, value)
-            return
-        # PyTorch's own way compares the two shapes, which would fix the sizes.
-        target = self[index]
-        if value.dim() > target.dim():
-            value = value.view(value.shape[value.dim() - target.dim() :])
-        if value.dim() == 0:
-            target.fill_(value)
-        else:
-            target.copy_(value)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        return self.clone()
-
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
-        return f"<tensor {self.dtype} {list(_C.example_of(self).shape)}>"
-
-    def __format__(self, spec: str) -> str:
-        return repr(self) if self.dim() else format(self.item(), spec)
+        return bool(_C.fix(self))

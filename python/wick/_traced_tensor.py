@@ -1,0 +1,134 @@
+"""What the model's Python sees in place of tensors during capture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from wick import _C
+from wick._traced_numbers import TracedBool, TracedInt
+
+
+def _escape(name: str) -> Callable[..., Any]:
+    def method(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        _C.refuse(
+            "the model takes a tensor out of PyTorch",
+            f"what is done with the result of {name}() cannot be recorded",
+            "write this step with torch operators",
+        )
+        return getattr(_C.example_of(self), name)(*args, **kwargs)
+
+    return method
+
+
+def _is_basic_index(index: Any) -> bool:
+    if isinstance(index, tuple):
+        return all(map(_is_basic_index, index))
+    is_int = isinstance(index, int) and not isinstance(index, bool)
+    return is_int or index is None or index is Ellipsis or isinstance(index, slice)
+
+
+def _dimensions_taken(item: Any) -> int | None:
+    """By one item of an index; None if that is not plain to see."""
+    if item is None or isinstance(item, bool):
+        return 0
+    if isinstance(item, torch.Tensor):
+        return item.dim() if item.dtype in (torch.bool, torch.uint8) else 1
+    return 1 if isinstance(item, int | slice) else None
+
+
+def _is_traced_position(item: Any) -> bool:
+    if isinstance(item, TracedTensor):
+        return item.dim() == 0 and item.dtype in (torch.int64, torch.int32)
+    return type(item) is TracedInt
+
+
+def _select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
+    """Applies the traced ints in an index, which PyTorch would make concrete."""
+    items = index if isinstance(index, tuple) else (index,)
+    if not any(map(_is_traced_position, items)):
+        return tensor, index
+    widths = [_dimensions_taken(item) for item in items if item is not Ellipsis]
+    spare = tensor.dim() - sum(filter(None, widths))
+    if None in widths or spare < 0:
+        return tensor, index
+    rest, dim = [], 0
+    for item in items:
+        if _is_traced_position(item):
+            position = item.item() if isinstance(item, torch.Tensor) else item
+            tensor = tensor.select(dim, position)
+        else:
+            rest.append(item)
+            dim += spare if item is Ellipsis else _dimensions_taken(item) or 0
+    return tensor, tuple(rest)
+
+
+class TracedTensor(torch.Tensor):
+    """Overrides the methods that PyTorch does not route through operators."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    numpy = _escape("numpy")
+    data_ptr = _escape("data_ptr")
+    untyped_storage = _escape("untyped_storage")
+    __dlpack__ = _escape("__dlpack__")
+    __reduce_ex__ = _escape("__reduce_ex__")
+
+    def item(self) -> Any:
+        number = _C.item(self)
+        return _C.fix(number) if isinstance(number, TracedBool) else number
+
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self.unbind()] if self.dim() else self.item()
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __index__(self) -> int:
+        if self.is_floating_point() or _C.example_of(self).numel() != 1:
+            raise TypeError("only integer tensors of a single element are indices")
+        return int(self.item())
+
+    @property
+    def data(self) -> torch.Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: torch.Tensor) -> None:
+        _C.refuse(
+            "the model assigns to a tensor's `.data`",
+            "",
+            "use a new variable, or an in-place operator such as copy_()",
+        )
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        return torch.Tensor.__getitem__(*_select_traced(self, index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        part, index = _select_traced(self, index)
+        if not isinstance(value, torch.Tensor) or not _is_basic_index(index):
+            torch.Tensor.__setitem__(part, index, value)
+            return
+        # PyTorch's own way compares the two shapes, which would fix the sizes.
+        target = part[index]
+        if value.dim() > target.dim():
+            value = value.view(value.shape[value.dim() - target.dim() :])
+        if value.dim() == 0:
+            target.fill_(value)
+        else:
+            target.copy_(value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return self.clone()
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return f"<tensor {self.dtype} {list(_C.example_of(self).shape)}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self) if self.dim() else format(self.item(), spec)
