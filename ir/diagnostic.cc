@@ -72,8 +72,9 @@ std::string Diagnostic(std::string_view what, const Origin& where,
   const SourceLocation* location = where.location.get();
   if (location != nullptr || where.call != nullptr) text += "\n  ";
   if (location != nullptr) {
-    absl::StrAppend(&text, location->file, ":", location->line, ":",
-                    location->column, where.call != nullptr ? ", " : "");
+    absl::StrAppend(&text, location->file, ":", location->line);
+    if (location->column > 0) absl::StrAppend(&text, ":", location->column);
+    if (where.call != nullptr) text += ", ";
   }
   if (where.call != nullptr) {
     absl::StrAppend(&text, "in ", SelfPath(where.call->path));

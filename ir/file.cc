@@ -59,12 +59,6 @@ absl::StatusOr<std::vector<Block>> PlaceWeights(const Program& program,
     const Weight& weight = program.weights.at(entry.name());
     if (weight.data == nullptr) continue;
     WICK_ASSIGN_OR_RETURN(HostTensor tensor, weight.data->ToHost());
-    if (tensor.dtype != weight.type.dtype() ||
-        tensor.sizes != weight.type.StaticSizes()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("weight '", entry.name(), "' is no longer ",
-                       weight.type.ToString(), "; capture the model again"));
-    }
     WICK_ASSIGN_OR_RETURN(std::string_view extent, tensor.Extent());
     auto [found, is_new] = block_of_storage.try_emplace(
         {tensor.storage.data(), tensor.storage.size()}, blocks.size());

@@ -51,6 +51,11 @@ class TensorWeightData final : public WeightData {
 
   const at::Tensor& tensor() const { return tensor_; }
 
+  bool IsOfType(const Type& type) const override {
+    return ToDType(tensor_.scalar_type()) == type.dtype() &&
+           type.StaticSizes() == tensor_.sizes().vec();
+  }
+
   absl::StatusOr<HostTensor> ToHost() const override {
     if (tensor_.is_meta()) {
       return absl::FailedPreconditionError("a weight on 'meta' has no numbers");

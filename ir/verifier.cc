@@ -341,6 +341,10 @@ absl::Status VerifyWeightsAndStates(const Program& program) {
     WICK_RETURN_IF_ERROR(
         Require(weight.type.is_tensor() && weight.type.StaticSizes(),
                 "weight '", name, "' is not a tensor of constant sizes"));
+    if (weight.data != nullptr && !weight.data->IsOfType(weight.type)) {
+      return Require(false, "weight '", name, "' is no longer ",
+                     weight.type.ToString(), "; capture the model again");
+    }
   }
   for (const WeightKey& key : program.keys) {
     WICK_RETURN_IF_ERROR(Require(program.weights.contains(key.weight), "key '",

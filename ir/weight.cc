@@ -10,6 +10,9 @@ class HostWeightData final : public WeightData {
  public:
   explicit HostWeightData(HostTensor tensor) : tensor_(std::move(tensor)) {}
 
+  bool IsOfType(const Type& type) const override {
+    return type.dtype() == tensor_.dtype && type.StaticSizes() == tensor_.sizes;
+  }
   absl::StatusOr<HostTensor> ToHost() const override { return tensor_; }
   std::shared_ptr<const WeightData> Snapshot() const override {
     return nullptr;

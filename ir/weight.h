@@ -31,6 +31,8 @@ class WeightData {
  public:
   virtual ~WeightData() = default;
 
+  // A live tensor can stop being of its weight's type, as by `model.half()`.
+  virtual bool IsOfType(const Type& type) const = 0;
   // Copies only if the numbers are not in host memory.
   virtual absl::StatusOr<HostTensor> ToHost() const = 0;
   // A private copy if someone else could write to the numbers, and else null.

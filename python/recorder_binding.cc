@@ -117,6 +117,13 @@ void BindTracedValues(py::module_& module) {
                                 stack);
     return LeafToPython(stack[0]);
   });
+  // Defining __getitem__ made the class a sequence, which a tensor is not.
+  module.def("clear_sequence_slots", [](const py::type& type) {
+    PySequenceMethods& slots =
+        *reinterpret_cast<PyTypeObject*>(type.ptr())->tp_as_sequence;
+    slots.sq_item = nullptr;
+    slots.sq_ass_item = nullptr;
+  });
   module.def("refuse", [](std::string_view what, std::string_view why,
                           std::string_view fix) {
     if (Recorder::Current() != nullptr)

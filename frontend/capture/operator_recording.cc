@@ -22,6 +22,10 @@ using c10::IValue;
 using c10::TypeKind;
 using ir::Operand;
 
+// The first step of `tensor.data = other`, which is no operator itself.
+constexpr std::string_view kSetDataCheck =
+    "aten._has_compatible_shallow_copy_type";
+
 // A copy of `list` for an operator, with `map` applied to each item.
 IValue MapList(const IValue& list, absl::FunctionRef<IValue(IValue)> map) {
   c10::TypePtr element = list.toList().elementType();
@@ -135,8 +139,7 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
     schema_ = ir::FindOperator("aten.lift_fresh_copy.default");
     arguments[0] = arguments[0].toTensor().detach().clone();
   }
-  // The first step of `tensor.data = other`, which is no operator itself.
-  if (schema_->base_name == "aten._has_compatible_shallow_copy_type") {
+  if (schema_->base_name == kSetDataCheck) {
     trace_.Refuse(
         "the model assigns to a tensor's `.data`, or converts a module as it "
         "runs",
@@ -252,6 +255,10 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
   std::vector<IValue> values(std::make_move_iterator(first),
                              std::make_move_iterator(stack.end()));
   stack.erase(first, stack.end());
+  if (schema_->base_name == kSetDataCheck && values[0].is(values[1])) {
+    stack.emplace_back(true);
+    return;
+  }
   AppendNode(values);
   RefuseOutsideWrites();
   FixRank();
@@ -261,6 +268,14 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
   } catch (const std::exception& error) {
     trace_.NoteError(ir::MessageOf(error));
     throw;
+  }
+  // A weight that is cast to what it is stays itself, so storing it changes
+  // nothing.
+  if (schema_->base_name == "aten.to" &&
+      values[0].toTensor().is_same(tensors_[0].given)) {
+    node_->Erase();
+    stack.push_back(std::move(values[0]));
+    return;
   }
   const std::vector<c10::Argument>& declared =
       schema_->handle->schema().returns();

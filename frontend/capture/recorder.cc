@@ -54,11 +54,7 @@ Recorder::Recorder(Host& host, bool refuses_leftovers)
     : host_(host),
       trace_(AddForward(program_), [&host] { return host.Locate(); }),
       session_(std::make_shared<Session>()) {
-  if (current_recorder != nullptr) {
-    current_recorder->trace_.Refuse(
-        "wick.capture was called during another capture", "",
-        "capture the inner model beforehand");
-  }
+  TORCH_CHECK(current_recorder == nullptr, "this thread is recording already");
   session_->trace = &trace_;
   session_->refuses_leftovers = refuses_leftovers;
   Session::Current() = session_;
@@ -75,6 +71,8 @@ void Recorder::Stop() {
   recording_.reset();
   current_recorder = nullptr;
   Session::Current() = nullptr;
+  const std::lock_guard lock(session_->mutex);
+  for (TracedTensor* tensor : session_->tensors) tensor->Retire();
 }
 
 void Recorder::AddModule(ir::ModuleInfo module) {

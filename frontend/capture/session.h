@@ -3,10 +3,14 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
+#include "absl/container/flat_hash_set.h"
 #include "frontend/capture/trace.h"
 
 namespace wick::capture {
+
+class TracedTensor;
 
 // What a traced value knows of the recording that made it. The value may
 // outlive the recording; it then acts as the example's value.
@@ -24,6 +28,8 @@ struct Session {
   std::atomic<bool> used_on_another_thread = false;
   // The live traced values that depend on the inputs.
   std::atomic<int> varying_values = 0;
+  std::mutex mutex;
+  absl::flat_hash_set<TracedTensor*> tensors;  // The live ones, under `mutex`.
 };
 
 }  // namespace wick::capture

@@ -23,14 +23,15 @@ at::Tensor TracedTensor::Make(const at::Tensor& example, ir::Value* value,
 }
 
 TracedTensor* TracedTensor::Of(const at::Tensor& tensor) {
-  if (!tensor.defined() || !tensor.key_set().has(kRecordingKey)) return nullptr;
+  if (!tensor.defined() ||
+      !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides())
+    return nullptr;
   return dynamic_cast<TracedTensor*>(tensor.unsafeGetTensorImpl());
 }
 
 TracedTensor::TracedTensor(const at::Tensor& example, ir::Value* value,
                            bool varies, std::shared_ptr<Session> session)
-    : TensorImpl(example.key_set().add(kRecordingKey), example.dtype(),
-                 example.device()),
+    : TensorImpl(example.key_set(), example.dtype(), example.device()),
       example_(example),
       bound_sizes_(example.sizes().vec()),
       value_(value),
@@ -42,9 +43,18 @@ TracedTensor::TracedTensor(const at::Tensor& example, ir::Value* value,
   has_symbolic_sizes_strides_ = true;
   set_custom_sizes_strides(SizesStridesPolicy::CustomSizes);
   session_->varying_values += varies_;
+  const std::lock_guard lock(session_->mutex);
+  session_->tensors.insert(this);
+  if (session_->trace == nullptr) Retire();
 }
 
-TracedTensor::~TracedTensor() { session_->varying_values -= varies_; }
+TracedTensor::~TracedTensor() {
+  session_->varying_values -= varies_;
+  const std::lock_guard lock(session_->mutex);
+  session_->tensors.erase(this);
+}
+
+void TracedTensor::Retire() { key_set_ = key_set_.add(kRecordingKey); }
 
 void TracedTensor::release_resources() {
   TensorImpl::release_resources();
@@ -80,6 +90,10 @@ c10::SymInt TracedTensor::Ask(Primitive primitive,
   return TracedNumber::ToIValue(session_->TraceHere()->Query(
                                     primitive, std::move(operands), example))
       .toSymInt();
+}
+
+int64_t TracedTensor::dim_custom() const {
+  return value() != nullptr ? value_->type().rank() : example_.dim();
 }
 
 c10::SymIntArrayRef TracedTensor::sym_sizes_custom() const {

@@ -35,12 +35,16 @@ class TracedTensor final : public c10::TensorImpl {
   ir::Value* value() const;
   // Moves on to the result of an operator that wrote to it.
   void Rebind(ir::Value* value, bool varies);
+  // For one that outlives its recording: operators will go on to its example.
+  // It has no such key until then, since `new_tensor` and its like would reject
+  // it.
+  void Retire();
 
  private:
   c10::SymInt Ask(ir::Primitive primitive, std::vector<ir::Operand> operands,
                   int64_t example) const;
 
-  int64_t dim_custom() const override { return example_.dim(); }
+  int64_t dim_custom() const override;
   c10::SymIntArrayRef sym_sizes_custom() const override;
   c10::SymIntArrayRef sym_strides_custom() const override;
   c10::SymInt sym_numel_custom() const override;

@@ -46,6 +46,12 @@ def capture(
         CaptureError: The model does something that a program cannot hold. An error
             that the model itself raises on the example passes through.
     """
+    if _C.is_recording():
+        _C.refuse(
+            "wick.capture was called during another capture",
+            "",
+            "capture the inner model beforehand",
+        )
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
             f"wick.capture takes an nn.Module, not a {type(model).__name__}"

@@ -199,9 +199,8 @@ class Snapshot:
     @classmethod
     def of_model(cls, model: torch.nn.Module) -> "Snapshot":
         generators: dict[str, Any] = {"random": vars(random)["_inst"]}
-        if "numpy.random" in sys.modules:
-            numpy_random = sys.modules["numpy.random"]
-            generators["numpy.random"] = numpy_random.get_bit_generator()
+        if "numpy" in sys.modules:
+            generators["numpy.random"] = sys.modules["numpy"].random.get_bit_generator()
         return cls(**generators, self=model)
 
     def _touched(self) -> list[_Place]:

@@ -132,3 +132,6 @@ class TracedTensor(torch.Tensor):
 
     def __format__(self, spec: str) -> str:
         return repr(self) if self.dim() else format(self.item(), spec)
+
+
+_C.clear_sequence_slots(TracedTensor)

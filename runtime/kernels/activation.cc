@@ -16,8 +16,7 @@ constexpr Activation kActivations[] = {
     {"none", [](at::Tensor&) {}, std::nullopt},
     // oneDNN's relu turns NaN into zero. Its elu with no slope keeps it.
     {"relu", [](at::Tensor& x) { x.relu_(); }, Fused{eltwise_elu}},
-    {"relu6", [](at::Tensor& x) { at::hardtanh_(x, 0, 6); },
-     Fused{eltwise_clip, 0, 6}},
+    {"relu6", [](at::Tensor& x) { at::hardtanh_(x, 0, 6); }, std::nullopt},
     {"gelu", [](at::Tensor& x) { at::gelu_(x); }, Fused{eltwise_gelu_erf}},
     {"gelu_tanh", [](at::Tensor& x) { at::gelu_(x, "tanh"); },
      Fused{eltwise_gelu_tanh}},
@@ -26,8 +25,7 @@ constexpr Activation kActivations[] = {
     {"tanh", [](at::Tensor& x) { x.tanh_(); }, Fused{eltwise_tanh}},
     {"hardswish", [](at::Tensor& x) { at::hardswish_(x); },
      Fused{eltwise_hardswish, 1.0F / 6, 0.5F}},
-    {"hardsigmoid", [](at::Tensor& x) { at::hardsigmoid_(x); },
-     Fused{eltwise_hardsigmoid, 1.0F / 6, 0.5F}},
+    {"hardsigmoid", [](at::Tensor& x) { at::hardsigmoid_(x); }, std::nullopt},
 };
 
 }  // namespace

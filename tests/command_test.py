@@ -1,0 +1,187 @@
+"""The `wick` command, run as a user runs it."""
+
+import os
+import pathlib
+import re
+import resource
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from checks import assert_same, module_of
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+import wick
+
+
+def run(command, status=0, **options):
+    done = subprocess.run(
+        ["wick", *command.split()], capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+@pytest.fixture
+def model():
+    def forward(self, x, batch, scale=1.0):
+        y = self.layer(x) * scale + batch["shift"]
+        return {"y": y.t() if x.shape[0] < 9 else y, "rows": x.shape[0]}
+
+    model = module_of(forward, layer=nn.Linear(3, 2))
+    example = (torch.ones(1, 3), {"shift": 1}, 2.0)
+    wick.capture(model, example).with_metadata(labels=["a"]).save("m.wick")
+    save_file({"x": torch.randn(4, 3)}, "in.safetensors", {"note": "ignored"})
+    return model
+
+
+def test_does_not_link_python():
+    libraries = subprocess.check_output(["ldd", shutil.which("wick")], text=True)
+    assert "libtorch_cpu" in libraries
+    assert not re.search(r"lib(torch_)?python", libraries)
+
+
+@pytest.mark.parametrize("name", ["capture", "opt", "run", "print", "bench", "passes"])
+def test_has_help(name):
+    assert name in run("--help")
+    assert f"wick {name}" in run(f"{name} --help")
+
+
+def test_opt_then_run(model):
+    assert "lower_to_kernels" in run("opt m.wick --output fast.wick --report")
+    run(
+        "run fast.wick --input in.safetensors --arg batch.shift=-3 --output out.safetensors"
+    )
+    eager = model(load_file("in.safetensors")["x"], {"shift": -3})
+    expected = {"output.y": eager["y"].detach(), "output.rows": torch.tensor(4)}
+    assert_same(load_file("out.safetensors"), expected)
+
+
+def test_print_passes_and_bench(model):
+    assert run("print m.wick") == str(wick.load("m.wick"))
+    assert "in   batch.shift: int" in run("print m.wick --signature")
+    assert "max_result_bytes: 1048576" in run("passes")
+    call = "m.wick -i in.safetensors --arg batch.shift=1"
+    assert "(3 runs, 1 threads)" in run(f"bench {call} --runs 3 --threads 1")
+    assert "output.rows: 4" in run(f"run {call}")
+
+
+def test_paths_are_relative_to_where_bazel_was_run(model):
+    environment = os.environ | {"BUILD_WORKING_DIRECTORY": os.getcwd()}
+    assert "func" in run("print m.wick", cwd="/", env=environment)
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "<f2", ">i2", "<i8", "u1", "?", ">c8"])
+def test_npy_of_any_order(dtype):
+    array = np.asfortranarray((np.arange(24).reshape(2, 3, 4) % 5).astype(dtype))
+    expected = array.astype(array.dtype.newbyteorder("="))
+    wick.capture(nn.Identity(), (torch.from_numpy(expected),)).save("m.wick")
+    np.save("x.npy", array)
+    run("run m.wick -i input=x.npy -o y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+def test_safetensors_of_any_dtype_and_shape():
+    tensors = {
+        "bool": torch.tensor([True, False, True]),
+        "bf16": torch.randn(2, 3).bfloat16(),
+        "empty": torch.ones(0, 2),
+        "scalar": torch.tensor(3, dtype=torch.float64),
+    }
+    wick.capture(module_of(lambda **parts: parts), (), tensors).save("m.wick")
+    save_file(tensors, "in.safetensors")
+    run("run m.wick -i in.safetensors -o out.safetensors")
+    assert_same(
+        load_file("out.safetensors"), {f"output.{k}": v for k, v in tensors.items()}
+    )
+
+
+def test_a_seed_gives_eagers_numbers():
+    wick.capture(module_of(lambda n: torch.rand(n)), (2,)).save("m.wick")
+    run("run m.wick --arg n=5 --seed 7 -o y.npy")
+    torch.manual_seed(7)
+    assert_same(torch.from_numpy(np.load("y.npy")), torch.rand(5))
+
+
+CALL = "run m.wick -o out.safetensors --arg batch.shift=1"
+MISTAKES = [
+    ("run absent.wick", 1, "cannot open 'absent.wick': No such file"),
+    ("run cut.wick", 1, "'cut.wick' is damaged"),
+    ("run in.safetensors", 1, "is not a .wick file"),
+    (CALL, 1, "input 'x' is missing"),
+    (f"{CALL} -i double.npy", 1, "'x' must have dtype float32, but has float64"),
+    (f"{CALL} -i flat.npy", 1, "'x' must have rank 2"),
+    (f"{CALL} -i tall.npy", 1, "command_test.py:"),
+    (f"{CALL} -i xx=tall.npy", 1, "did you mean 'x'"),
+    (f"{CALL} -i tall.npy -i tall.npy", 1, "no input is left for 'tall.npy'"),
+    (f"{CALL} -i cut.npy", 1, "needs 108 bytes, but has 107"),
+    (f"{CALL} -i cut.safetensors", 1, "ends before its tensors do"),
+    (f"{CALL} -i m.wick", 1, "cannot read 'm.wick' as safetensors"),
+    (f"{CALL} -i in.safetensors --arg scale=big", 1, "'scale' is of type float"),
+    (f"{CALL} -i in.safetensors -o all.npy", 1, "--output output.y=all.npy"),
+    (f"{CALL} -i in.safetensors --device moon", 1, "moon"),
+    ("run m.wick -i in.safetensors", 1, "--arg batch.shift=VALUE"),
+    (
+        "opt m.wick -o out.wick --pipeline bad.txtpb",
+        1,
+        "bad.txtpb:2:9: there is no pass",
+    ),
+    ("opt m.wick -o absent/out.wick", 1, "cannot write 'absent/out.wick'"),
+    ("capture absent.py:build -o out.wick", 1, "no Python file 'absent.py'"),
+    ("opt m.wick", 2, "--output is required"),
+    ("run m.wick --inptu x", 2, "did you mean '--input'"),
+    ("runn", 2, "did you mean 'run'"),
+    ("", 2, "subcommand is required"),
+]
+
+
+@pytest.mark.parametrize(("command", "status", "message"), MISTAKES)
+def test_a_mistake_is_named_and_writes_nothing(model, command, status, message):
+    np.save("double.npy", np.ones((2, 3)))
+    np.save("flat.npy", np.ones(3, "f4"))
+    np.save("tall.npy", np.ones((9, 3), "f4"))
+    for whole in map(pathlib.Path, ["m.wick", "tall.npy", "in.safetensors"]):
+        whole.with_stem("cut").write_bytes(whole.read_bytes()[:-1])
+    pathlib.Path("bad.txtpb").write_text('steps { pass: "dce" }\nsteps { pass: "cze" }')
+    before = sorted(os.listdir())
+    assert message in run(command, status)
+    assert sorted(os.listdir()) == before
+
+
+def test_a_write_that_is_cut_short_keeps_the_old_file(model):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+
+    before = pathlib.Path("m.wick").read_bytes(), sorted(os.listdir())
+    assert "File too large" in run(
+        "opt m.wick -o m.wick", 1, preexec_fn=limit_file_size
+    )
+    assert (pathlib.Path("m.wick").read_bytes(), sorted(os.listdir())) == before
+
+
+def test_captures_from_a_function():
+    pathlib.Path("net.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Module):\n"
+        "    def forward(self, x, power): return x ** power\n"
+        "def build(): return Net()\n"
+    )
+    np.save("x.npy", np.ones(2, "f4"))
+    run("capture net.py:build -i x.npy --arg power=2 --pipeline optimize -o m.wick")
+    assert wick.load("m.wick")(torch.full((3,), 2.0), 3).tolist() == [8, 8, 8]
+
+
+def test_captures_a_transformers_model_with_its_labels():
+    config = transformers.BertConfig(
+        vocab_size=20, hidden_size=12, num_hidden_layers=1, id2label={0: "no", 1: "yes"}
+    )
+    model = transformers.BertForSequenceClassification(config).eval()
+    model.save_pretrained("tiny")
+    run("capture tiny -o m.wick")
+    program, ids = wick.load("m.wick"), torch.randint(20, (3, 5))
+    assert program.metadata == {"labels": ["no", "yes"]}
+    assert_same(program(ids, torch.ones_like(ids)).logits, model(ids).logits.detach())

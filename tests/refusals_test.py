@@ -1,0 +1,204 @@
+"""What capture cannot keep is an error, after which the model is as it was."""
+
+import concurrent.futures
+import itertools
+import random
+
+import numpy as np
+import pytest
+import torch
+from checks import line_of, module_of
+from torch import nn
+
+import wick
+
+CALLS = 0
+CACHE = {}
+
+
+def counts(self, x):
+    self.count += 1
+    return x * (self.count < 100)
+
+
+def counts_globally(self, x):
+    global CALLS
+    CALLS += 1
+    return x * (CALLS < 100)
+
+
+def remembers(self, x):
+    self.seen.append(x)
+    return x * (len(self.seen) < 100)
+
+
+def caches_its_input(self, x):
+    return x + CACHE.setdefault("first", x * 2)
+
+
+def caches_in_a_library(self, x):
+    return x + vars(itertools).setdefault("wick_test_cache", x * 2)
+
+
+def acts_differently_at_first(self, x):
+    first, self.count = self.count == 0, 1
+    return x.clamp(max=100) if first else x
+
+
+def writes_a_buffer_through_a_view(self, x):
+    self.total.data[0] += x.sum()
+    return x
+
+
+def draws_from_python(self, x):
+    return x * (random.random() < 2)
+
+
+def draws_from_numpy(self, x):
+    return x * float(np.random.rand() < 2)
+
+
+def seeds_itself(self, x):
+    torch.manual_seed(0)
+    return x + torch.rand(2)
+
+
+def reads_the_grad_mode(self, x):
+    return x * 2 if torch.is_grad_enabled() else x
+
+
+def compares_a_type(self, x):
+    return x * 2 if type(x.shape[0]) is int else x
+
+
+def returns_the_text_of_a_size(self, x):
+    return x, f"{x.shape[0]} rows"
+
+
+def returns_an_object(self, x):
+    return {"cache": object()}
+
+
+def leaves_pytorch(self, x):
+    try:
+        return torch.from_numpy(x.numpy() * 2)
+    except Exception:
+        return x * 2
+
+
+def catches_an_error(self, x):
+    try:
+        return x.view(3)
+    except RuntimeError:
+        return x
+
+
+def uses_a_generator(self, x):
+    return x + torch.rand(2, generator=torch.Generator())
+
+
+def goes_sparse(self, x):
+    return x.to_sparse().to_dense()
+
+
+def uses_a_thread(self, x):
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        return pool.submit(torch.sin, x).result()
+
+
+def reshapes_an_alias(self, x):
+    y = x * 2
+    y.float().unsqueeze_(0)
+    return y.dim()
+
+
+def assigns_data(self, x):
+    self.total.data = x
+    return x
+
+
+def captures_again(self, x):
+    return wick.capture(nn.Identity(), (torch.ones(1),))(x)
+
+
+REFUSALS = [
+    (counts, "a call changes self.count"),
+    (counts_globally, "a call changes CALLS"),
+    (remembers, "a call changes self.seen"),
+    (caches_its_input, "an earlier call left behind"),
+    (caches_in_a_library, "an earlier call left behind"),
+    (acts_differently_at_first, "a call changes self.count"),
+    (writes_a_buffer_through_a_view, "writes to self.total"),
+    (draws_from_python, "a call changes random"),
+    (draws_from_numpy, "a call changes numpy.random"),
+    (seeds_itself, "random generator"),
+    (reads_the_grad_mode, "output differs"),
+    (compares_a_type, "output differs"),
+    (returns_the_text_of_a_size, "2 rows"),
+    (returns_an_object, "output.cache is a object"),
+    (leaves_pytorch, r"numpy\(\) cannot be recorded"),
+    (catches_an_error, "catches an error"),
+    (uses_a_generator, "generator="),
+    (goes_sparse, "sparse"),
+    (uses_a_thread, "fails on traced values"),
+    (reshapes_an_alias, "under another name"),
+    (assigns_data, r"`\.data`"),
+    (captures_again, "during another capture"),
+]
+
+
+@pytest.mark.parametrize(("forward", "message"), REFUSALS)
+def test_refuses_and_restores(forward, message):
+    model = module_of(forward, count=0, seen=[])
+    model.register_buffer("total", torch.zeros(2))
+    python_state = random.getstate()
+    with pytest.raises(wick.CaptureError, match=message) as error:
+        wick.capture(model, (torch.ones(2),))
+    assert "refusals_test.py:" in str(error.value)
+    assert "fix:" in str(error.value)
+    assert (model.count, model.seen, model.total.tolist()) == (0, [], [0, 0])
+    assert (CALLS, CACHE, random.getstate()) == (0, {}, python_state)
+
+
+def test_names_the_line_and_the_module_of_a_write():
+    def forward(self, x):
+        return self.norm(x)
+
+    model = module_of(forward, norm=nn.BatchNorm1d(2)).train()
+    with pytest.raises(
+        wick.CaptureError, match=r"in self.norm(.|\n)*model.eval\(\)"
+    ) as error:
+        wick.capture(model, (torch.randn(4, 2),))
+    assert line_of(forward, "self.norm(x)") in str(error.value)
+    assert model.norm.num_batches_tracked == 0
+
+
+def test_refuses_arguments_that_it_cannot_follow():
+    with pytest.raises(wick.CaptureError, match="changes a list"):
+        wick.capture(module_of(lambda xs: xs.pop()), ([torch.ones(1)],))
+    with pytest.raises(wick.CaptureError, match=r"'xs.0' is a ndarray"):
+        wick.capture(module_of(lambda xs: xs), ([np.ones(1)],))
+    with pytest.raises(wick.CaptureError, match="not initialized"):
+        wick.capture(nn.LazyLinear(2), (torch.ones(1),))
+    with pytest.raises(TypeError, match=r"nn\.Module"):
+        wick.capture(torch.sin, (torch.ones(1),))
+
+
+def test_the_models_own_error_passes_through():
+    with pytest.raises(RuntimeError, match="cannot be multiplied") as error:
+        wick.capture(nn.Linear(2, 2), (torch.ones(1, 3),))
+    assert not isinstance(error.value, wick.Error)
+    with pytest.raises(TypeError, match="missing 1 required"):
+        wick.capture(nn.Linear(2, 2), ())
+
+
+def test_an_interrupt_leaves_no_trace():
+    def forward(self, x):
+        self.count += 1
+        raise KeyboardInterrupt
+
+    model = module_of(forward, count=0)
+    with pytest.raises(KeyboardInterrupt):
+        wick.capture(model, (torch.ones(1),))
+    assert model.count == 0
+    assert type(torch.ones(1) + 1) is torch.Tensor
