@@ -39,7 +39,7 @@ def assert_acts_as(program, model, *args, **kwargs):
 
 
 def check_program(model, example, *others):
-    """Captures from `example`; checks all calls, plain and optimized, through a file."""
+    """Captures from `example`; checks all calls, plain and optimized."""
     program = wick.capture(model, example)
     program.run_passes("optimize").save("optimized.wick")
     optimized = wick.load("optimized.wick")

@@ -53,9 +53,7 @@ def test_has_help(name):
 
 def test_opt_then_run(model):
     assert "lower_to_kernels" in run("opt m.wick --output fast.wick --report")
-    run(
-        "run fast.wick --input in.safetensors --arg batch.shift=-3 --output out.safetensors"
-    )
+    run("run fast.wick --input in.safetensors --arg batch.shift=-3 -o out.safetensors")
     eager = model(load_file("in.safetensors")["x"], {"shift": -3})
     expected = {"output.y": eager["y"].detach(), "output.rows": torch.tensor(4)}
     assert_same(load_file("out.safetensors"), expected)

@@ -51,6 +51,13 @@ def test_fused_steps_agree_with_eager_on_every_kind_of_number(name, layer):
     assert f'%skip, "{name}")' in str(optimized)
 
 
+def test_relu_gives_a_positive_zero():
+    model = module_of(
+        lambda self, x: self.layer(x).relu().signbit(), layer=nn.Linear(3, 9)
+    )
+    check_program(model, *randn((4, 3)))
+
+
 CONVOLUTIONS = [
     (
         lambda: nn.Conv1d(3, 5, 4, stride=3, padding=5),

@@ -19,7 +19,7 @@ STEPS = [
     lambda m, a, b: a @ m.linear[1].weight,
     lambda m, a, b: a + b,
     lambda m, a, b: a * 1,
-    lambda m, a, b: -(-a),
+    lambda m, a, b: a.neg().neg(),
     lambda m, a, b: a.tanh(),
     lambda m, a, b: a.clone(),
     lambda m, a, b: a.detach(),

@@ -145,7 +145,7 @@ class _Capture:
         ) from failure
 
     def _check_stateless(self, first: Recording, trace_bools: bool) -> None:
-        """What a call leaves behind is harmless if the next does and leaves the same."""
+        """What a call leaves is harmless if the next does and leaves the same."""
         changed = self._before.find_change()
         between = Snapshot.of_model(self._model)
         second = self._record(self._example, trace_bools, again=True)

@@ -97,7 +97,7 @@ class Example:
         fixed: set[str],
     ) -> _Argument:
         argument = _Argument(parameter)
-        absent = {_Kind.VAR_POSITIONAL: (), _Kind.VAR_KEYWORD: {}}
+        absent: dict[Any, Any] = {_Kind.VAR_POSITIONAL: (), _Kind.VAR_KEYWORD: {}}
         value = bound.arguments.get(
             parameter.name, absent.get(parameter.kind, _Kind.empty)
         )
@@ -110,8 +110,8 @@ class Example:
         if opaque := tree.find_opaque(argument.root):
             raise CaptureError(
                 f"the argument '{opaque[0]}' is a {opaque[1].partition(':')[2]}, which "
-                "wick cannot look into; pass tensors, numbers, strings, enums and None, "
-                "in tuples, lists, dicts, named tuples and dataclasses"
+                "wick cannot look into; pass tensors, numbers, strings, enums and "
+                "None, in tuples, lists, dicts, named tuples and dataclasses"
             )
         for path, leaf in zip(tree.paths(argument.root), leaves, strict=True):
             if isinstance(leaf, torch.Tensor) and (

@@ -38,7 +38,7 @@ def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _hooked(recorder: _C.Recorder, paths: dict[int, str]) -> Iterator[None]:
-    """Reports module calls, and gives sizes their class. Other threads see no change."""
+    """Reports module calls, and gives sizes their class, on this thread alone."""
     call_module = torch.nn.Module._call_impl
     init_int = torch.SymInt.__init__
 

@@ -210,7 +210,7 @@ class Snapshot:
         return not self._touched()
 
     def find_change(self) -> str | None:
-        """Names something that differs now, other than by one traced value for another."""
+        """Names something that differs now by more than its traced values."""
         return next(filter(None, (p.find_change() for p in self._touched())), None)
 
     def restore(self) -> None:

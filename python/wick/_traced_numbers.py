@@ -77,7 +77,7 @@ def _concrete(native: Callable[[Any], Any]) -> Callable[[Any], Any]:
 class TracedNumber:
     """Acts as the number of the example, and records what is computed from it."""
 
-    def __bool__(self) -> bool:
+    def __bool__(self: Any) -> bool:
         return bool(self != 0)
 
     def __round__(self, digits: int | None = None) -> Any:
@@ -146,16 +146,16 @@ _add_operators()
 
 
 # `isinstance` asks `__class__` too, so `isinstance(size, int)` holds as in eager.
-class TracedInt(TracedNumber, torch.SymInt):  # type: ignore[misc]
-    __class__ = property(lambda _: int)  # type: ignore[assignment]
+class TracedInt(TracedNumber, torch.SymInt):
+    __class__ = property(lambda _: int)
 
 
-class TracedFloat(TracedNumber, torch.SymFloat):  # type: ignore[misc]
-    __class__ = property(lambda _: float)  # type: ignore[assignment]
+class TracedFloat(TracedNumber, torch.SymFloat):
+    __class__ = property(lambda _: float)
 
 
 class TracedBool(TracedNumber, torch.SymBool):
-    __class__ = property(lambda _: bool)  # type: ignore[assignment]
+    __class__ = property(lambda _: bool)
 
     def __bool__(self) -> bool:
         return bool(_C.fix(self))

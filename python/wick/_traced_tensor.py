@@ -55,7 +55,7 @@ def _select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]
     rest, dim = [], 0
     for item in items:
         if _is_traced_position(item):
-            position = item.item() if isinstance(item, torch.Tensor) else item
+            position: Any = item.item() if isinstance(item, torch.Tensor) else item
             tensor = tensor.select(dim, position)
         else:
             rest.append(item)
@@ -127,7 +127,7 @@ class TracedTensor(torch.Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         return self.clone()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"<tensor {self.dtype} {list(_C.example_of(self).shape)}>"
 
     def __format__(self, spec: str) -> str:

@@ -14,8 +14,10 @@ using Fused = Activation::Fused;
 
 constexpr Activation kActivations[] = {
     {"none", [](at::Tensor&) {}, std::nullopt},
-    // oneDNN's relu turns NaN into zero. Its elu with no slope keeps it.
-    {"relu", [](at::Tensor& x) { x.relu_(); }, Fused{eltwise_elu}},
+    // oneDNN's relu turns NaN into zero. Its elu with no slope keeps it, but
+    // gives -0.0.
+    {"relu", [](at::Tensor& x) { x.relu_(); },
+     Fused{.algorithm = eltwise_elu, .then_abs = true}},
     {"relu6", [](at::Tensor& x) { at::hardtanh_(x, 0, 6); }, std::nullopt},
     {"gelu", [](at::Tensor& x) { at::gelu_(x); }, Fused{eltwise_gelu_erf}},
     {"gelu_tanh", [](at::Tensor& x) { at::gelu_(x, "tanh"); },

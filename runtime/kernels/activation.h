@@ -15,6 +15,7 @@ struct Activation {
     dnnl::algorithm algorithm;
     float alpha = 0;
     float beta = 0;
+    bool then_abs = false;
   };
 
   std::string_view name;

@@ -131,8 +131,9 @@ void ProductKernel::Build(Plan& plan, const at::Tensor& residual) {
     steps.append_binary(dnnl::algorithm::binary_add, problem.output);
   }
   if (plan.activates) {
-    const auto& [algorithm, alpha, beta] = *activation_->fused;
+    const auto& [algorithm, alpha, beta, then_abs] = *activation_->fused;
     steps.append_eltwise(algorithm, alpha, beta);
+    if (then_abs) steps.append_eltwise(dnnl::algorithm::eltwise_abs, 0, 0);
   }
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(steps);

@@ -165,9 +165,10 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   // `bazel run` starts programs elsewhere, but paths are meant from where it
   // was run.
-  if (const char* caller = std::getenv("BUILD_WORKING_DIRECTORY");
-      caller && chdir(caller) == 0) {
-    unsetenv("BUILD_WORKING_DIRECTORY");
+  for (const char* name :
+       {"BUILD_WORKING_DIRECTORY", "WICK_CALLER_DIRECTORY"}) {
+    const char* caller = std::getenv(name);
+    if (caller != nullptr && chdir(caller) == 0) unsetenv(name);
   }
   try {
     return wick::command::Main(argc, argv);

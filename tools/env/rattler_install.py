@@ -13,8 +13,10 @@ import rattler
 async def install(prefix: str, specs: list[str]) -> None:
     print("Solving", flush=True)
     virtual_packages = rattler.VirtualPackage.detect()
+    # Given as plain strings, specs would be read by stricter rules than conda's.
+    parsed = [rattler.MatchSpec(spec, strict=False) for spec in specs]
     records = await rattler.solve(
-        ["conda-forge"], specs, virtual_packages=virtual_packages
+        ["conda-forge"], parsed, virtual_packages=virtual_packages
     )
     print(f"Fetching and linking {len(records)} packages", flush=True)
     await rattler.install(records, prefix, show_progress=True)

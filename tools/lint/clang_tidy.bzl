@@ -2,10 +2,10 @@
 
 load("@conda//:defs.bzl", "PREFIX")
 load("@conda_linters//:defs.bzl", "LINTERS")
-load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
 _TARGET = "x86_64-conda-linux-gnu"
 
+# buildifier: disable=native-cc-info
 def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []
