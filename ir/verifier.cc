@@ -341,10 +341,6 @@ absl::Status VerifyWeightsAndStates(const Program& program) {
     WICK_RETURN_IF_ERROR(
         Require(weight.type.is_tensor() && weight.type.StaticSizes(),
                 "weight '", name, "' is not a tensor of constant sizes"));
-    if (weight.data != nullptr && !weight.data->IsOfType(weight.type)) {
-      return Require(false, "weight '", name, "' is no longer ",
-                     weight.type.ToString(), "; capture the model again");
-    }
   }
   for (const WeightKey& key : program.keys) {
     WICK_RETURN_IF_ERROR(Require(program.weights.contains(key.weight), "key '",
@@ -366,8 +362,19 @@ absl::Status VerifyWeightsAndStates(const Program& program) {
 
 }  // namespace
 
+absl::Status VerifyWeightData(const Program& program) {
+  for (const auto& [name, weight] : program.weights) {
+    if (weight.data != nullptr && !weight.data->IsOfType(weight.type)) {
+      return Require(false, "weight '", name, "' is no longer ",
+                     weight.type.ToString(), "; capture the model again");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Verify(const Program& program) {
   WICK_RETURN_IF_ERROR(VerifyWeightsAndStates(program));
+  WICK_RETURN_IF_ERROR(VerifyWeightData(program));
   WICK_RETURN_IF_ERROR(VerifyMetadata(program.metadata));
   absl::flat_hash_set<std::string_view> names;
   for (const auto& function : program.functions) {

@@ -15,6 +15,10 @@ inline constexpr int kMaxNesting = 200;
 // when a program is prepared to run.
 absl::Status Verify(const Program& program);
 
+// The part of that which can stop holding, since a model may change its own
+// weights.
+absl::Status VerifyWeightData(const Program& program);
+
 }  // namespace wick::ir
 
 #endif  // WICK_IR_VERIFIER_H_

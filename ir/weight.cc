@@ -25,7 +25,7 @@ class HostWeightData final : public WeightData {
 }  // namespace
 
 absl::StatusOr<std::string_view> HostTensor::Extent() const {
-  const absl::Status outside =
+  absl::Status outside =
       absl::DataLossError("a tensor reaches outside its storage");
   auto is_negative = [](int64_t number) { return number < 0; };
   if (sizes.size() != strides.size() || offset < 0 ||

@@ -195,6 +195,16 @@ struct PythonRecorder {
 
 void BindRecorder(py::module_& module) {
   BindTracedValues(module);
+  using capture::OperatorLog;
+  py::class_<OperatorLog>(module, "OperatorLog")
+      .def(py::init<>())
+      .def("__enter__", &OperatorLog::Start)
+      .def("__exit__", [](OperatorLog& self, const py::args&) { self.Stop(); })
+      .def("has_nested_tensors", &OperatorLog::has_nested_tensors)
+      .def("find_departure", &OperatorLog::FindDeparture);
+  module.def(
+      "current_log", [] { return &Recorder::Current()->log(); },
+      py::return_value_policy::reference);
   py::class_<PythonRecorder>(module, "Recorder")
       .def(py::init<py::object, py::object, bool>())
       .def("add_module",
@@ -214,6 +224,8 @@ void BindRecorder(py::module_& module) {
       .def("enter", &PythonRecorder::Enter)
       .def("exit", &PythonRecorder::Exit)
       .def("finish", &PythonRecorder::Finish)
+      .def("take_log",
+           [](PythonRecorder& self) { return std::move(self.recorder.log()); })
       .def("stop", [](PythonRecorder& self) { self.recorder.Stop(); })
       .def("refusal",
            [](PythonRecorder& self) {

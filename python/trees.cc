@@ -30,14 +30,39 @@ bool IsDataclass(py::handle type) {
   return py::hasattr(type, "__dataclass_fields__");
 }
 
+// A subclass with `__torch_function__` can change what any operator does.
+bool IsOrdinaryTensor(py::handle object) {
+  return THPVariable_CheckExact(object.ptr()) ||
+         (THPVariable_Check(object.ptr()) &&
+          object.attr("__torch_function__")
+              .is(py::module_::import("torch._C")
+                      .attr("_disabled_torch_function_impl")));
+}
+
+// Whether a subclass of a container holds more than its items, which a tree
+// would lose.
+bool HasHiddenAttributes(py::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyTuple_CheckExact(raw) || PyList_CheckExact(raw) ||
+      PyDict_CheckExact(raw) ||
+      !(PyTuple_Check(raw) || PyList_Check(raw) || PyDict_Check(raw))) {
+    return false;
+  }
+  for (auto [name, value] :
+       py::dict(py::getattr(object, "__dict__", py::dict()))) {
+    if (!value.is_none() && !(PyDict_Check(raw) && object.contains(name)))
+      return true;
+  }
+  return false;
+}
+
 class Flattener {
  public:
   Flattener(std::vector<c10::IValue>& leaves, const FlattenOptions& options)
       : leaves_(leaves), options_(options) {}
 
   Tree Flatten(py::handle object, int depth) {
-    if (THPVariable_Check(object.ptr()))
-      return Leaf(THPVariable_Unpack(object.ptr()));
+    if (IsOrdinaryTensor(object)) return Leaf(THPVariable_Unpack(object.ptr()));
     if (std::optional<Operand> constant = ToConstant(object)) {
       const bool is_number = constant->AsReal() || constant->As<bool>();
       return is_number && options_.numbers_are_leaves
@@ -105,6 +130,7 @@ class Flattener {
   }
 
   std::optional<Tree> Open(py::handle object, int depth) {
+    if (HasHiddenAttributes(object)) return std::nullopt;
     if (PyTuple_Check(object.ptr()))
       return Sequence(Kind::kTuple, object, depth);
     if (PyList_Check(object.ptr())) return Sequence(Kind::kList, object, depth);

@@ -179,6 +179,8 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
         runtime::CheckInputs(*method, **function, shared_->devices, inputs));
     WICK_RETURN_IF_ERROR(
         CheckCallerModes(*method, inputs, shared_->device.type()));
+    if (!program().frozen)
+      WICK_RETURN_IF_ERROR(ir::VerifyWeightData(program()));
     std::unique_lock turn(state_->turn, std::defer_lock);
     if (!state_->values.empty()) turn.lock();
     if (shared_->threads > 0 && at::get_num_threads() != shared_->threads) {

@@ -5,8 +5,10 @@ import copy
 import dataclasses
 import enum
 import functools
+import logging
 import math
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -44,13 +46,28 @@ def fill_rows(x):
     return out
 
 
+def chatty(x):
+    torch._assert(x.dim() == 2, f"expected a matrix, got {x.shape}")
+    print(x, f"{x.sum():.2f}")
+    logging.getLogger(__name__).error("%s rows", x.shape[0])
+    return x + 1
+
+
+with warnings.catch_warnings(action="ignore"):
+
+    @torch.jit.script
+    def scripted(x):
+        return x * x.sigmoid() + 1
+
+
 SIZE_USES = {
+    "scripted": lambda x: scripted(x),
     "arithmetic": lambda x: x * (x.shape[0] / 2) + x.shape[1] ** -0.5 - 2 ** x.shape[0],
     "negative_power": lambda x: x * x.shape[1] ** -1,
     "rounding": lambda x: x[:, : math.ceil(x.shape[1] / 3)] + round(x.shape[0] / 2),
     "divmod": lambda x: (divmod(x.shape[1], 3), divmod(-7, x.shape[0]), x.numel()),
     "isinstance": lambda x: x + 1 if isinstance(x.shape[0], int) else x,
-    "formatting": lambda x: (f"{x.shape} {x} {x.sum():.2f}", x)[1],
+    "formatting": chatty,
     "factories": lambda x: (
         torch.arange(x.shape[1]) + torch.ones(x.shape).tril(x.size(0))
     ),
@@ -93,7 +110,8 @@ GUARDED = {
     "float": lambda x: x / math.sqrt(x.shape[0]),
     "numpy": lambda x: x * float(np.sqrt(x.shape[0])),
     "hash": lambda x: x * {2: 5.0}.get(x.shape[0], 1.0),
-    "text": lambda x: x * {"4": 5.0}.get(str(x.shape[0]), 1.0),
+    "text": lambda x: x * {"k4": 5.0}.get(f"k{x.shape[0]}", 1.0),
+    "returned_text": lambda x: x * len(str(x.shape).strip("torch.Size([2")),
     "literal": lambda x: torch.tensor([x.shape[0], 1]),
     "literal_of_tensors": lambda x: torch.tensor([x.sum(), 1.0]),
     "tolist": lambda x: x[:, 0].tolist(),
@@ -153,8 +171,15 @@ def test_numbers_and_bools_are_inputs_unless_they_are_constants():
 
 
 @pytest.mark.parametrize("example", [True, False])
-def test_a_bool_that_is_tested_by_identity_is_fixed(example):
-    model = module_of(lambda x, flag: x.clamp(max=100) if flag is False else x)
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, flag: x.clamp(max=100) if flag is False else x,
+        lambda self, x, flag: x.clamp(max=100) if flag is self.training else x,
+    ],
+)
+def test_a_bool_that_is_tested_by_identity_is_fixed(forward, example):
+    model = module_of(forward)
     x = torch.ones(2)
     program = wick.capture(model, (x, example))
     assert_acts_as(program, model, 1000 * x, example)
@@ -212,6 +237,14 @@ def test_arguments_that_alias_in_the_example_or_only_later():
     for example in ((shared, shared), (torch.zeros(2), torch.zeros(2))):
         check_program(model, example, (shared, shared), (torch.ones(3), torch.ones(3)))
     assert not shared.any()
+
+
+def test_attention_from_an_example_that_passes_one_tensor_thrice():
+    model, x = (
+        nn.MultiheadAttention(4, 2, batch_first=True).eval(),
+        torch.randn(1, 3, 4),
+    )
+    check_program(model, (x, x, x), (torch.randn(2, 5, 4), *torch.randn(2, 2, 7, 4)))
 
 
 def test_random_operators_draw_as_in_eager():

@@ -94,6 +94,7 @@ def test_bad_calls_are_ordinary_exceptions(program):
         ((x, x), {}, "takes 1 positional arguments, but got 2"),
         ((), {"inputs": x}, "did you mean 'input'"),
         ((x.numpy(),), {}, "but is a ndarray"),
+        ((x.as_subclass(type("Custom", (torch.Tensor,), {})),), {}, "but is a Custom"),
         ((x.to_sparse(),), {}, "must be a dense tensor"),
         ((x.t(),), {}, r"in self\.0(.|\n)*cannot be multiplied"),
     ]:
@@ -111,9 +112,10 @@ def test_modes_that_would_change_eagers_answer_are_refused(program):
             program(x)
 
 
-def test_a_change_to_the_models_dtype_is_not_missed(model, program):
-    model.double()
-    with pytest.raises(wick.Error):
+@pytest.mark.parametrize("data", [torch.ones(4, 3).double(), torch.ones(8, 3)])
+def test_a_change_to_a_weights_type_is_not_missed(model, program, data):
+    model[0].weight.data = data
+    with pytest.raises(wick.Error, match="is no longer f32"):
         program(torch.ones(1, 3))
     with pytest.raises(wick.Error, match="is no longer f32"):
         program.save("a.wick")

@@ -64,15 +64,42 @@ def seeds_itself(self, x):
 
 
 def reads_the_grad_mode(self, x):
-    return x * 2 if torch.is_grad_enabled() else x
+    return (
+        (x * (1 + torch.is_grad_enabled()))
+        .repeat(2)
+        .index_fill(0, torch.tensor(0), -1e9)
+    )
 
 
 def compares_a_type(self, x):
-    return x * 2 if type(x.shape[0]) is int else x
+    return x.clamp(max=100) if type(x.shape[0]) is int else x.abs()
 
 
-def returns_the_text_of_a_size(self, x):
-    return x, f"{x.shape[0]} rows"
+def compares_identity(self, x):
+    y = x + 1
+    return y.clamp(max=100) if x.float() is x else y
+
+
+def reads_the_text_of_a_tensor(self, x):
+    return x * ("nan" in str(x))
+
+
+def writes_to_numpy(self, x):
+    return torch.from_numpy(self.array).add_(x > 50) + x
+
+
+def advances_an_iterator(self, x):
+    return x * (next(self.ticks) < 100)
+
+
+def marks_a_buffer(self, x):
+    self.total.calls = getattr(self.total, "calls", 0) + 1
+    return x
+
+
+def pads_in_a_transformer_encoder(self, x):
+    mask = torch.zeros(1, 3, dtype=torch.bool)
+    return self.encoder(x.expand(1, 3, 2), src_key_padding_mask=mask)
 
 
 def returns_an_object(self, x):
@@ -133,8 +160,13 @@ REFUSALS = [
     (draws_from_numpy, "a call changes numpy.random"),
     (seeds_itself, "random generator"),
     (reads_the_grad_mode, "output differs"),
-    (compares_a_type, "output differs"),
-    (returns_the_text_of_a_size, "2 rows"),
+    (compares_a_type, "runs aten.abs, where eager runs aten.clamp"),
+    (compares_identity, "where eager runs aten.clamp"),
+    (reads_the_text_of_a_tensor, "the text of a tensor"),
+    (writes_to_numpy, "writes to a NumPy array"),
+    (advances_an_iterator, "a call changes self.ticks"),
+    (marks_a_buffer, "a call changes self.total.calls"),
+    (pads_in_a_transformer_encoder, "use_nested_tensor = False"),
     (returns_an_object, "output.cache is a object"),
     (leaves_pytorch, r"numpy\(\) cannot be recorded"),
     (catches_an_error, "catches an error"),
@@ -149,7 +181,15 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("forward", "message"), REFUSALS)
 def test_refuses_and_restores(forward, message):
-    model = module_of(forward, count=0, seen=[])
+    layer = nn.TransformerEncoderLayer(2, 2, 2, batch_first=True)
+    model = module_of(
+        forward,
+        count=0,
+        seen=[],
+        ticks=itertools.count(),
+        array=np.zeros(2, "f4"),
+        encoder=nn.TransformerEncoder(layer, 1),
+    )
     model.register_buffer("total", torch.zeros(2))
     python_state = random.getstate()
     with pytest.raises(wick.CaptureError, match=message) as error:
@@ -178,6 +218,14 @@ def test_refuses_arguments_that_it_cannot_follow():
         wick.capture(module_of(lambda xs: xs.pop()), ([torch.ones(1)],))
     with pytest.raises(wick.CaptureError, match=r"'xs.0' is a ndarray"):
         wick.capture(module_of(lambda xs: xs), ([np.ones(1)],))
+    marked = torch.ones(1)
+    marked.scale = 2
+    with pytest.raises(wick.CaptureError, match="output differs"):
+        wick.capture(module_of(lambda x: x * getattr(x, "scale", 1)), (marked,))
+    tagged = type("Tagged", (dict,), {})(a=marked)
+    tagged.tag = 1
+    with pytest.raises(wick.CaptureError, match="'d' is a Tagged"):
+        wick.capture(module_of(lambda d: d), (tagged,))
     with pytest.raises(wick.CaptureError, match="not initialized"):
         wick.capture(nn.LazyLinear(2), (torch.ones(1),))
     with pytest.raises(TypeError, match=r"nn\.Module"):

@@ -137,6 +137,7 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
   if (schema_->name == "aten.lift_fresh.default" &&
       !TracedTensor::Of(arguments[0].toTensor())) {
     schema_ = ir::FindOperator("aten.lift_fresh_copy.default");
+    borrows_memory_ = !arguments[0].toTensor().storage().resizable();
     arguments[0] = arguments[0].toTensor().detach().clone();
   }
   if (schema_->base_name == kSetDataCheck) {
@@ -179,12 +180,11 @@ void OperatorRecording::RefuseOutsideWrites() {
         tensor.example.storage().unsafeGetStorageImpl());
     if (found == recorder_.outside_storages_.end()) continue;
     trace_.Refuse(
-        "the model keeps state from one call to the next",
-        absl::StrCat(schema_->name, " writes to ",
-                     found->second.empty() ? "a tensor that outlives the call"
-                                           : ir::SelfPath(found->second)),
-        "call model.eval() if it is training; or else pass that tensor in as "
-        "an argument");
+        "the model writes to memory that outlives the call",
+        absl::StrCat(schema_->name, " writes to ", found->second.name),
+        "call model.eval() if it is training; or else write to a clone(), or "
+        "pass "
+        "that tensor in as an argument");
   }
 }
 
@@ -262,6 +262,8 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
   AppendNode(values);
   RefuseOutsideWrites();
   FixRank();
+  recorder_.log().Add(*schema_, /*may_be_cached=*/!varies_,
+                      node_->origin.location);
   try {
     const c10::NoGradGuard no_grad;
     schema_->handle->callBoxed(values);
@@ -277,6 +279,7 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
     stack.push_back(std::move(values[0]));
     return;
   }
+  if (borrows_memory_) recorder_.Protect(values[0].toTensor(), "a NumPy array");
   const std::vector<c10::Argument>& declared =
       schema_->handle->schema().returns();
   for (size_t i = 0; i < declared.size(); ++i) {

@@ -43,6 +43,8 @@ class OperatorRecording {
   std::vector<TensorArgument> tensors_;
   ir::Node* node_ = nullptr;
   bool varies_ = false;
+  bool borrows_memory_ =
+      false;  // As `from_numpy` does, though the node copies.
 };
 
 // Runs an operator unrecorded, with the examples in the place of traced values.

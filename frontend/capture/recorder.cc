@@ -8,6 +8,7 @@
 #include "frontend/capture/tidy.h"
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
+#include "ir/diagnostic.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/verifier.h"
@@ -19,12 +20,19 @@ namespace {
 thread_local Recorder* current_recorder = nullptr;
 
 void RecordOrRun(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  OperatorLog* log = OperatorLog::Current();
   // The profiler's marks are operators too, but no part of the model.
-  if (current_recorder != nullptr &&
+  if (current_recorder != nullptr && log == nullptr &&
       !op.schema().name().starts_with("profiler::")) {
-    current_recorder->Record(op, *stack);
-  } else {
-    RunOnExamples(op, *stack);
+    return current_recorder->Record(op, *stack);
+  }
+  if (log == nullptr) return RunOnExamples(op, *stack);
+  log->Add(ir::SchemaOf(op));
+  const c10::NoGradGuard no_grad;
+  RunOnExamples(op, *stack);
+  if (!stack->empty() && stack->back().isTensor() &&
+      stack->back().toTensor().is_nested()) {
+    log->NoteNestedTensor();
   }
 }
 
@@ -90,7 +98,7 @@ void Recorder::AddWeight(const std::string& key, ir::WeightKey::Kind kind,
     }
     outsiders_[tensor.unsafeGetTensorImpl()] = {
         tensor, program_.AddWeight(key, *weight)};
-    outside_storages_.try_emplace(tensor.storage().unsafeGetStorageImpl(), key);
+    Protect(tensor, ir::SelfPath(key));
   }
   program_.keys.push_back(
       {key, kind, outsiders_.at(tensor.unsafeGetTensorImpl()).weight});
@@ -128,6 +136,11 @@ at::Tensor Recorder::MakeTraced(const at::Tensor& example, ir::Value* value,
   return traced;
 }
 
+void Recorder::Protect(const at::Tensor& tensor, std::string name) {
+  outside_storages_.try_emplace(tensor.storage().unsafeGetStorageImpl(),
+                                tensor.storage(), std::move(name));
+}
+
 ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {
   if (const TracedTensor* traced = TracedTensor::Of(tensor)) {
     return traced->value() ? traced->value() : ValueOf(traced->example());
@@ -142,7 +155,7 @@ ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {
     outsiders_[tensor.unsafeGetTensorImpl()] = {
         tensor,
         program_.AddWeight(name, {type, ir::ShareWeight(tensor)->data})};
-    outside_storages_.try_emplace(tensor.storage().unsafeGetStorageImpl(), "");
+    Protect(tensor, "a tensor that was made before the call");
   }
   Outsider& outsider = outsiders_.at(tensor.unsafeGetTensorImpl());
   if (outsider.value == nullptr) {

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "c10/core/impl/LocalDispatchKeySet.h"
+#include "frontend/capture/operator_log.h"
 #include "frontend/capture/session.h"
 #include "ir/program.h"
 
@@ -53,6 +54,7 @@ class Recorder {
   static Recorder* Current();
 
   Trace& trace() { return trace_; }
+  OperatorLog& log() { return log_; }
   const Session& session() const { return *session_; }
 
   void AddModule(ir::ModuleInfo module);
@@ -80,6 +82,8 @@ class Recorder {
                   const std::vector<ir::SizeExpr>& guesses);
   at::Tensor MakeTraced(const at::Tensor& example, ir::Value* value,
                         bool varies);
+  // Has any write to the memory of `tensor` refused, under that name.
+  void Protect(const at::Tensor& tensor, std::string name);
   ir::Value* ValueOf(const at::Tensor& tensor);
   // Null unless `value` is a symbolic number.
   std::optional<Number> SymbolicNumberOf(const c10::IValue& value);
@@ -88,6 +92,7 @@ class Recorder {
   Host& host_;
   ir::Program program_;
   Trace trace_;
+  OperatorLog log_;
   std::shared_ptr<Session> session_;
   std::optional<c10::impl::IncludeDispatchKeyGuard> recording_;
 
@@ -98,7 +103,11 @@ class Recorder {
     ir::Value* value = nullptr;
   };
   absl::flat_hash_map<const c10::TensorImpl*, Outsider> outsiders_;
-  absl::flat_hash_map<const c10::StorageImpl*, std::string> outside_storages_;
+  struct Protected {
+    c10::Storage storage;
+    std::string name;
+  };
+  absl::flat_hash_map<const c10::StorageImpl*, Protected> outside_storages_;
 };
 
 }  // namespace wick::capture

@@ -385,6 +385,8 @@ Sizes Slide(const Call& call, const Sizes& window) {
 
 Sizes Convolution(const Call& call) {
   const Sizes weight = call.Input(1);
+  if (!call.Proves(Primitive::kGt, weight[1], 0))
+    return {};  // It then gives no channels.
   return ReplaceLast(call.Input(),
                      Splice(Slide(call, {weight.begin() + 2, weight.end()}), 0,
                             0, {weight[0]}));

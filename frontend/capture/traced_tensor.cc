@@ -37,6 +37,10 @@ TracedTensor::TracedTensor(const at::Tensor& example, ir::Value* value,
       value_(value),
       varies_(varies),
       session_(std::move(session)) {
+  release_storage_and_set_meta_custom_data_ptr_error_msg_(
+      "a tensor's numbers were read other than by an operator, as by tolist() "
+      "or numpy() on a "
+      "weight, or on another thread");
   set_storage_access_should_throw();
   // Without this, `contiguous()` would ask for the layout rather than be
   // recorded.

@@ -12,17 +12,15 @@
 
 namespace wick {
 
-inline const absl::Status& StatusOf(const absl::Status& status) {
-  return status;
-}
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
 // Matches a Status or StatusOr whose error message holds `part`.
 MATCHER_P(FailsWith, part, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   *result_listener << "the status is " << status;
   return !status.ok() && status.message().find(part) != std::string::npos;
 }

@@ -70,7 +70,7 @@ class Manager {
     if (!*changed) return absl::OkStatus();
     changers.insert(step.pass_name);
     WICK_RETURN_IF_ERROR(Dump(step.pass_name));
-    const absl::Status verdict = ir::Verify(program_);
+    absl::Status verdict = ir::Verify(program_);
     if (verdict.ok()) return verdict;
     return absl::InternalError(
         absl::StrCat("the pass '", step.pass_name,

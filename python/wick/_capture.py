@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._check import find_difference, observe
+from wick._check import find_difference, log_as_recorded, observe
 from wick._errors import CaptureError, Error
 from wick._example import Example
 from wick._program import Program
@@ -79,12 +79,14 @@ def capture(
         return job.run(trace_bools=False)
 
 
-def _uncompiled() -> contextlib.AbstractContextManager[Any]:
-    if "torch._dynamo" not in sys.modules:
-        return contextlib.nullcontext()
-    stance: contextlib.AbstractContextManager[Any]
-    stance = torch.compiler.set_stance("force_eager")
-    return stance
+@contextlib.contextmanager
+def _uncompiled() -> Iterator[None]:
+    """Has compiled and scripted parts run their operators one by one."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.jit.optimized_execution(False))
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
 
 
 class _Capture:
@@ -104,7 +106,7 @@ class _Capture:
         if others and all(self._records_as(native, e, trace_bools) for e in others):
             native = native.with_any_key_order()
         program = Program(native, self._example.classes)
-        self._check_against_eager(program)
+        self._check_against_eager(program, first.log)
         return program
 
     @contextlib.contextmanager
@@ -167,9 +169,20 @@ class _Capture:
             )
         return False
 
-    def _check_against_eager(self, program: Program) -> None:
+    def _check_against_eager(self, program: Program, log: _C.OperatorLog) -> None:
         with self._restoring():
             eager = observe(self._model, self._example)
+        if eager.log.has_nested_tensors():
+            raise self._refusal(
+                "the model uses nested tensors when gradients are off",
+                "it then gives zeros at padded positions, which the recording would not",
+                "set use_nested_tensor = False on its nn.TransformerEncoder",
+            )
+        if log.find_departure(eager.log):
+            with self._restoring():
+                again = log_as_recorded(self._model, self._example)
+            if departure := log.find_departure(again):
+                raise CaptureError(departure)
         try:
             with torch._C._DisableAutocast():
                 difference = find_difference(observe(program, self._example), eager)
@@ -179,6 +192,6 @@ class _Capture:
             raise self._refusal(
                 "the recorded program does not do what the model does",
                 difference,
-                "look for what no operator shows: seeding, the time, a test of type() "
-                "or of identity, the text of a size, or a test of the grad mode",
+                "look for what no operator shows: seeding, the time, or a test of "
+                "type(), of identity or of the grad mode",
             )

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     result: Any
     arguments: Any
     random_state: torch.Tensor
+    log: _C.OperatorLog
 
 
 @contextlib.contextmanager
@@ -33,7 +34,20 @@ def seeded() -> Iterator[None]:
 def observe(function: Callable[..., Any], example: Example) -> Outcome:
     with torch.inference_mode(False), torch.no_grad(), seeded():
         args, kwargs = example.copy()
-        return Outcome(function(*args, **kwargs), (args, kwargs), torch.get_rng_state())
+        log = _C.OperatorLog()
+        with log:
+            result = function(*args, **kwargs)
+        return Outcome(result, (args, kwargs), torch.get_rng_state(), log)
+
+
+def log_as_recorded(model: torch.nn.Module, example: Example) -> _C.OperatorLog:
+    """Runs eager as a recording sees it: with gradients on, and distinct arguments."""
+    with torch.inference_mode(False), torch.enable_grad(), seeded():
+        args, kwargs = example.copy(keep_identity=False)
+        log = _C.OperatorLog()
+        with log:
+            model(*args, **kwargs)
+        return log
 
 
 def _is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
@@ -43,16 +57,19 @@ def _is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
         theirs.device,
     ):
         return False
-    if ours.is_meta or torch.equal(ours, theirs):
-        return True
-    if not theirs.is_floating_point() and not theirs.is_complex():
-        return False
+    is_exact = not theirs.is_floating_point() and not theirs.is_complex()
     # Without gradients, PyTorch takes fused paths that round differently.
     tolerance = 1e-4 if theirs.element_size() >= 4 else 2e-2
-    wide = torch.complex64 if theirs.is_complex() else torch.float32
-    if theirs.element_size() < 4:
+    if not is_exact and theirs.dtype.to_real().itemsize < 4:
+        wide = torch.complex64 if theirs.is_complex() else torch.float32
         ours, theirs = ours.to(wide), theirs.to(wide)
-    scale = theirs.abs().nan_to_num(0, 0, 0).max().item()
+    if ours.is_meta or torch.equal(ours, theirs):
+        return True
+    if is_exact:
+        return False
+    # The median, since one masked logit would make the largest value no measure.
+    sizes = theirs.abs()
+    scale = sizes[sizes.isfinite() & (sizes > 0)].median().nan_to_num().item()
     return torch.allclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)
 
 

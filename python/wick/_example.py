@@ -10,6 +10,7 @@ import torch
 
 from wick import _C
 from wick._errors import CaptureError
+from wick._traced_tensor import TracedTensor
 
 _Kind = inspect.Parameter
 _KIND_NAMES = {
@@ -40,15 +41,17 @@ class _Argument:
 class _TensorCopier:
     """Copies tensors with their strides, and keeps those that share memory so."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_identity: bool) -> None:
+        self._keep_identity = keep_identity
         self._storages: dict[int, torch.UntypedStorage] = {}
         self._tensors: dict[int, torch.Tensor] = {}
 
     def __call__(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
             return leaf
-        if id(leaf) not in self._tensors:
+        if id(leaf) not in self._tensors or not self._keep_identity:
             self._tensors[id(leaf)] = self._copy(leaf.detach())
+            vars(self._tensors[id(leaf)]).update(vars(leaf))
         return self._tensors[id(leaf)]
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -115,7 +118,7 @@ class Example:
             )
         for path, leaf in zip(tree.paths(argument.root), leaves, strict=True):
             if isinstance(leaf, torch.Tensor) and (
-                type(leaf) not in (torch.Tensor, torch.nn.Parameter)
+                type(leaf) not in (torch.Tensor, torch.nn.Parameter, TracedTensor)
                 or leaf.layout != torch.strided
                 or leaf.is_nested
                 or leaf.is_quantized
@@ -142,11 +145,12 @@ class Example:
         )
         return examples if has_dicts else []
 
-    def copy(self) -> Arguments:
-        return self._assemble(self.copy_leaves())
+    def copy(self, keep_identity: bool = True) -> Arguments:
+        """Without `keep_identity`, a tensor given twice becomes two views of one."""
+        return self._assemble(self.copy_leaves(keep_identity))
 
-    def copy_leaves(self) -> list[list[Any]]:
-        copier = _TensorCopier()
+    def copy_leaves(self, keep_identity: bool = True) -> list[list[Any]]:
+        copier = _TensorCopier(keep_identity)
         return [list(map(copier, argument.leaves)) for argument in self._arguments]
 
     def trace(

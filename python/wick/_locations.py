@@ -33,14 +33,15 @@ def _is_installed(file: str) -> bool:
 
 
 @functools.cache
-def _is_plumbing(file: str) -> bool:
+def is_plumbing(file: str) -> bool:
+    """Whether a source file is Python's, PyTorch's or wick's own."""
     in_standard_library = file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
     return in_standard_library or file.startswith((_WICK, _TORCH))
 
 
 def is_users_own(file: str) -> bool:
     """Whether a source file belongs to no installed library."""
-    return not _is_plumbing(file) and not _is_installed(file)
+    return not is_plumbing(file) and not _is_installed(file)
 
 
 def _location(code: CodeType, line: int, column: int, end_column: int) -> Location:
@@ -49,7 +50,7 @@ def _location(code: CodeType, line: int, column: int, end_column: int) -> Locati
     return Location(file, line, column, end_column, code.co_qualname, text)
 
 
-def _at_instruction(code: CodeType, offset: int) -> Location:
+def at_instruction(code: CodeType, offset: int) -> Location:
     positions = itertools.islice(code.co_positions(), max(offset, 0) // 2, None)
     line, end_line, column, end = next(positions)
     end_column = end + 1 if end is not None and end_line == line else 0
@@ -90,7 +91,7 @@ class Locator:
         for code, offset in inner_to_outer:
             if code is self._entry:
                 break
-            if not _is_plumbing(code.co_filename):
+            if not is_plumbing(code.co_filename):
                 chosen = code, offset
                 break
             if chosen is None and code.co_filename.startswith(_TORCH):
@@ -100,5 +101,5 @@ class Locator:
         # Code objects from different files can compare equal.
         key = (chosen[0].co_filename, *chosen)
         if key not in self._known:
-            self._known[key] = _at_instruction(*chosen)
+            self._known[key] = at_instruction(*chosen)
         return self._known[key]

@@ -14,7 +14,7 @@ from wick import _C
 from wick._check import seeded
 from wick._errors import CaptureError
 from wick._example import Example
-from wick._locations import Locator
+from wick._locations import Locator, is_plumbing
 from wick._snapshot import Snapshot
 from wick._traced_numbers import TracedInt
 from wick._traced_tensor import TracedTensor
@@ -22,6 +22,7 @@ from wick._traced_tensor import TracedTensor
 
 class Recording(NamedTuple):
     program: _C.Program
+    log: _C.OperatorLog
     # Whether something still holds a value that depends on the inputs.
     has_leftovers: bool
 
@@ -68,13 +69,15 @@ def _hooked(recorder: _C.Recorder, paths: dict[int, str]) -> Iterator[None]:
 @functools.lru_cache(maxsize=4096)
 def _tests_bool_identity(code: CodeType) -> bool:
     steps = list(dis.get_instructions(code))
-    is_bool = [
-        step.opname == "LOAD_CONST" and type(step.argval) is bool for step in steps
-    ]
-    return any(
-        step.opname == "IS_OP" and any(is_bool[max(index - 2, 0) : index])
-        for index, step in enumerate(steps)
-    )
+    for index, step in enumerate(steps):
+        if step.opname != "IS_OP":
+            continue
+        before = steps[max(index - 2, 0) : index]
+        kinds = {type(s.argval) for s in before if s.opname == "LOAD_CONST"}
+        # Python's and PyTorch's own code compares many objects, but bools only to literals.
+        if bool in kinds or (not kinds and not is_plumbing(code.co_filename)):
+            return True
+    return False
 
 
 @contextlib.contextmanager
@@ -171,4 +174,4 @@ def record(
             recorder.stop()
             # It may now hold casts of the weights that were made without gradients.
             torch.clear_autocast_cache()
-    return Recording(program, recorder.count_leftovers() > 0)
+    return Recording(program, recorder.take_log(), recorder.count_leftovers() > 0)

@@ -163,6 +163,22 @@ class _Array(_Place):
         self.owner[...] = flat.reshape(self.owner.shape)
 
 
+class _Iterator(_Place):
+    """It can be seen to have moved, but cannot be moved back."""
+
+    def read(self) -> Any:
+        frame = getattr(self.owner, "gi_frame", None)
+        if frame is not None:
+            return frame.f_lasti, dict(frame.f_locals)
+        try:
+            return self.owner.__reduce__()[1:]
+        except TypeError:
+            return repr(self.owner)
+
+    def restore(self) -> None:
+        pass
+
+
 def _identical(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(x is y for x, y in zip(a, b, strict=True))
 
@@ -246,7 +262,15 @@ class Snapshot:
                 self._places.append(_Generator(label, value))
         elif kind.__module__.startswith("numpy"):
             self._visit_numpy(label, value)
-        elif not isinstance(value, torch.Tensor | types.ModuleType):
+        elif isinstance(value, torch.Tensor):
+            if kind is not TracedTensor:
+                self._add_variable(f"{label}.requires_grad", value, "requires_grad")
+                self._pending.append((label, vars(value)))
+        elif kind.__module__ in ("builtins", "itertools") and isinstance(
+            value, Iterator
+        ):
+            self._places.append(_Iterator(label, value))
+        elif not isinstance(value, types.ModuleType):
             self._visit_object(label, value)
 
     def _visit_object(self, label: str, value: Any) -> None:
@@ -292,5 +316,12 @@ class Snapshot:
             code.co_freevars, function.__closure__ or (), strict=True
         ):
             self._add_variable(name, cell, "cell_contents")
-        for name in dict.fromkeys(_names_in(code)):
+        names = dict.fromkeys(_names_in(code))
+        for name in names:
             self._add_variable(name, function.__globals__, name)
+            module = function.__globals__.get(name)
+            if isinstance(module, types.ModuleType) and is_users_own(
+                vars(module).get("__file__") or ""
+            ):
+                for member in names:
+                    self._add_variable(f"{name}.{member}", vars(module), member)

@@ -11,34 +11,11 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._messages import is_formatting_a_message
 
 
-class TracedText(str):
-    """The text of a traced number.
-
-    Models format sizes into messages that they never show, so formatting adds no
-    guard. The text is marked, as in "<5>", so that it cannot pass for the number.
-    """
-
-    _exact: Callable[[], str]
-
-    @classmethod
-    def of(cls, number: Any, spell: Callable[[Any], str]) -> "TracedText":
-        text = cls(f"<{spell(_C.example_of(number))}>")
-        text._exact = lambda: spell(_C.fix(number))
-        return text
-
-    def __str__(self) -> str:
-        return self
-
-    def __eq__(self, other: object) -> bool:
-        return self._exact() == other
-
-    def __ne__(self, other: object) -> bool:
-        return self._exact() != other
-
-    def __hash__(self) -> int:
-        return hash(self._exact())
+def _shown(number: Any) -> Any:
+    return _C.example_of(number) if is_formatting_a_message() else _C.fix(number)
 
 
 def _fixed(value: Any) -> Any:
@@ -92,10 +69,10 @@ class TracedNumber:
         return other // self, other % self
 
     def __repr__(self) -> str:
-        return TracedText.of(self, repr)
+        return repr(_shown(self))
 
     def __format__(self, spec: str) -> str:
-        return TracedText.of(self, lambda number: format(number, spec))
+        return format(_shown(self), spec)
 
     def __copy__(self) -> "TracedNumber":
         return self

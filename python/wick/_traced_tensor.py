@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._messages import is_formatting_a_message
 from wick._traced_numbers import TracedBool, TracedInt
 
 
@@ -128,7 +129,16 @@ class TracedTensor(torch.Tensor):
         return self.clone()
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
-        return f"<tensor {self.dtype} {list(_C.example_of(self).shape)}>"
+        if not _C.is_recording():
+            return repr(_C.example_of(self))
+        if not is_formatting_a_message():
+            _C.refuse(
+                "the model uses the text of a tensor",
+                "what is done with that text cannot be recorded",
+                "format it inside the print, log or raise that shows it",
+            )
+        with _C.current_log():  # Unrecorded, but logged, as eager's will be.
+            return repr(_C.example_of(self))
 
     def __format__(self, spec: str) -> str:
         return repr(self) if self.dim() else format(self.item(), spec)

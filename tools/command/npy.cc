@@ -51,7 +51,7 @@ void SwapBytes(at::Tensor& tensor) {
 bool IsNpy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 absl::StatusOr<at::Tensor> ParseNpy(std::string_view bytes) {
-  const absl::Status malformed = absl::DataLossError("it has no valid header");
+  absl::Status malformed = absl::DataLossError("it has no valid header");
   if (!IsNpy(bytes) || bytes.size() < 12) return malformed;
   const size_t length_width = bytes[6] == 1 ? 2 : 4;
   uint32_t length = 0;

@@ -20,7 +20,7 @@ std::string FindPython() {
       std::filesystem::read_symlink("/proc/self/exe", error);
   const char* runfiles = std::getenv("RUNFILES_DIR");
   for (const std::string& folder :
-       {self + ".runfiles", std::string(runfiles ? runfiles : "")}) {
+       {std::string(runfiles ? runfiles : ""), self + ".runfiles"}) {
     const std::string launcher = folder + "/wick/tools/python";
     if (std::filesystem::exists(launcher, error)) return launcher;
   }

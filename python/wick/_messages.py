@@ -1,0 +1,60 @@
+"""Tells whether text that is being formatted can only end up in a message.
+
+Models format sizes into errors that they never raise, and into logs. Such text needs no
+guard. Any other text could steer the model, as a key or in a comparison.
+"""
+
+import ast
+import functools
+import linecache
+import re
+import sys
+import traceback
+
+from wick._locations import at_instruction, is_users_own
+
+_MESSAGE_CALL = re.compile(
+    r"(^|_)(p?print|assert|check|warn|warning|debug|info|error|exception|critical|log)(_|$)"
+)
+
+_Point = tuple[int, int]
+
+
+def _takes_a_message(node: ast.AST) -> list[ast.AST]:
+    """The parts of `node` that are shown to a person, and used for nothing else."""
+    if isinstance(node, ast.Raise):
+        return [node]
+    if isinstance(node, ast.Assert) and node.msg:
+        return [node.msg]
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        callee = node.value.func
+        name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+        return [node] if _MESSAGE_CALL.search(name) else []
+    return []
+
+
+@functools.lru_cache(maxsize=64)
+def _message_spans(source: str) -> list[tuple[_Point, _Point]]:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return []
+    parts = [vars(part) for node in ast.walk(tree) for part in _takes_a_message(node)]
+    return [
+        ((p["lineno"], p["col_offset"]), (p["end_lineno"], p["end_col_offset"]))
+        for p in parts
+    ]
+
+
+def is_formatting_a_message() -> bool:
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        place = at_instruction(frame.f_code, frame.f_lasti)
+        point = place.line, place.column - 1
+        spans = _message_spans("".join(linecache.getlines(frame.f_code.co_filename)))
+        if any(start <= point < end for start, end in spans):
+            return True
+        # Further out lie the callers of the function that the text belongs to.
+        is_module_call = frame.f_globals.get("__name__") == "wick._recording"
+        if is_module_call or is_users_own(frame.f_code.co_filename):
+            break
+    return False
