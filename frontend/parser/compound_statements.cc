@@ -75,8 +75,9 @@ Stmt* Grammar::ParseWhile() {
 
 Stmt* Grammar::ParseFor() {
   const Token& first = next();
-  ForFields* loop = Accept(kAsync) ? static_cast<ForFields*>(New<AsyncFor>(first))
-                                   : New<For>(first);
+  ForFields* loop = Accept(kAsync)
+                        ? static_cast<ForFields*>(New<AsyncFor>(first))
+                        : New<For>(first);
   Expect(kFor);
   loop->target = ParseTargets();
   Expect(kIn);

@@ -22,8 +22,9 @@ Stmt* Grammar::ParseDefinition() {
 Stmt* Grammar::ParseFunction(Exprs decorators) {
   const Token& first = next();
   FunctionFields* function =
-      Accept(kAsync) ? static_cast<FunctionFields*>(New<AsyncFunctionDef>(first))
-                     : New<FunctionDef>(first);
+      Accept(kAsync)
+          ? static_cast<FunctionFields*>(New<AsyncFunctionDef>(first))
+          : New<FunctionDef>(first);
   function->decorator_list = std::move(decorators);
   Expect(kDef);
   function->name = ExpectName();

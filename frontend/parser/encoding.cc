@@ -46,23 +46,33 @@ std::string_view DeclaredCoding(std::string_view text) {
   return {};
 }
 
+// Python's names that iconv spells otherwise.
+constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
+    {"utf8", "utf-8"},
+    {"utf", "utf-8"},
+    {"u8", "utf-8"},
+    {"latin", "latin1"},
+    {"latin-1", "latin1"},
+    {"iso8859", "latin1"},
+    {"iso-latin-1", "latin1"},
+    {"mac-roman", "macintosh"},
+    {"macroman", "macintosh"},
+    {"sjis", "shift-jis"},
+    {"iso2022-jp", "iso-2022-jp"},
+    {"iso2022-kr", "iso-2022-kr"},
+};
+
 std::string IconvName(std::string_view coding) {
-  // Python's names that iconv spells otherwise. Each may have a suffix, such as
-  // the "-unix" that Emacs adds.
-  static constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
-      {"utf-8", "utf-8"},         {"utf8", "utf-8"},
-      {"u8", "utf-8"},            {"latin-1", "iso-8859-1"},
-      {"latin", "iso-8859-1"},    {"iso-latin-1", "iso-8859-1"},
-      {"iso-8859-1", "iso-8859-1"}, {"mac-roman", "macintosh"},
-      {"macroman", "macintosh"},  {"sjis", "shift-jis"},
-      {"iso2022-jp", "iso-2022-jp"},
-  };
   std::string name = absl::AsciiStrToLower(coding);
   std::ranges::replace(name, '_', '-');
+  // From a `-*-` that touches the name.
+  while (name.size() > 1 && name.ends_with('-')) name.pop_back();
+  // These alone may have a suffix, such as the "-unix" that Emacs adds.
+  for (const char* stem : {"utf-8", "latin-1", "iso-8859-1", "iso-latin-1"}) {
+    if (name.starts_with(absl::StrCat(stem, "-"))) name = stem;
+  }
   for (const auto& [alias, known] : kAliases) {
-    if (name == alias || name.starts_with(absl::StrCat(alias, "-"))) {
-      return std::string(known);
-    }
+    if (name == alias) name = known;
   }
   return name;
 }
@@ -108,8 +118,9 @@ absl::StatusOr<Source> DecodeSource(std::string_view bytes,
   const bool valid = Convert(converter, raw.text(), text);
   iconv_close(converter);
   if (!valid) {
-    return Source(text, file).ErrorAtOffset(
-        text.size(), absl::StrCat("this byte is not valid ", coding));
+    return Source(text, file)
+        .ErrorAtOffset(text.size(),
+                       absl::StrCat("this byte is not valid ", coding));
   }
   // iconv reads two ASCII bytes as a yen sign and an overline; Python does not.
   if (name == "shift-jis") {

@@ -117,7 +117,8 @@ std::optional<Quoting> ScanOpeningQuote(std::string_view text) {
       return std::nullopt;
     }
   }
-  const bool triple = text.substr(at, 3) == (text[at] == '"' ? "\"\"\"" : "'''");
+  const bool triple =
+      text.substr(at, 3) == (text[at] == '"' ? "\"\"\"" : "'''");
   quoting.quote = text.substr(at, triple ? 3 : 1);
   quoting.length = at + quoting.quote.size();
   return quoting;

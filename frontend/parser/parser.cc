@@ -14,7 +14,8 @@
 namespace wick::parser {
 namespace {
 
-// Loops build chains and ladders, so they can be deeper than the parser's calls.
+// Loops build chains and ladders, so they can be deeper than the parser's
+// calls.
 absl::Status CheckDepth(const syntax::Module& root, const Source& source) {
   std::vector<std::pair<const syntax::Node*, int>> pending = {{&root, 1}};
   while (!pending.empty()) {

@@ -73,7 +73,8 @@ void Grammar::ParseArguments(Exprs& args, std::vector<Keyword*>& keywords,
       }
       if (!AtComprehension()) return;
       Expr* element = args.back();
-      generator = New<GeneratorExp>(first, element, ParseComprehensions(*element));
+      generator =
+          New<GeneratorExp>(first, element, ParseComprehensions(*element));
       args.back() = generator;
       if (!allow_generator || args.size() > 1 || At(kComma)) {
         Fail(first.range, "this generator expression needs parentheses");

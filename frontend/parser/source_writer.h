@@ -53,8 +53,9 @@ class SourceWriter {
     for (const T* node : nodes) Write(comma, node);
   }
   // Write nothing if the last part is absent.
-  void WriteOptional(std::string_view prefix, const syntax::Expr* expr,
-                     syntax::Precedence loosest = syntax::Precedence::kConditional);
+  void WriteOptional(
+      std::string_view prefix, const syntax::Expr* expr,
+      syntax::Precedence loosest = syntax::Precedence::kConditional);
   void WriteOptional(std::string_view prefix, std::string_view name);
 
   // write_expressions.cc

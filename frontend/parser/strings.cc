@@ -21,7 +21,8 @@ std::string SourceBetween(const Token& before, const Token& after) {
   for (const Token* token = &before; token != &after; ++token) {
     if (token != &before) text += token->text;
     bool in_comment = false;
-    for (const char c : std::string_view(token->text.end(), token[1].text.begin())) {
+    for (const char c :
+         std::string_view(token->text.end(), token[1].text.begin())) {
       in_comment = c == '#' || (in_comment && c != '\n');
       if (!in_comment) text += c;
     }
@@ -56,8 +57,8 @@ std::optional<std::string> SpellAsText(std::string_view text,
   std::string spelling;
   for (const char c : text) {
     const bool brace = c == '{' || c == '}';
-    if (c == '\\' || (has_quote && c == quoting.quote[0]) || (brace && in_spec) ||
-        (c == '\n' && quoting.quote.size() == 1)) {
+    if (c == '\\' || (has_quote && c == quoting.quote[0]) ||
+        (brace && in_spec) || (c == '\n' && quoting.quote.size() == 1)) {
       if (quoting.raw) return std::nullopt;
       absl::StrAppendFormat(&spelling, "\\x%02x", c);
     } else {
@@ -146,8 +147,10 @@ void Grammar::AppendDebugText(const Token& brace, const Quoting& quoting,
                               bool in_spec, Exprs& values) {
   const std::string text = SourceBetween(brace, next());
   std::optional<std::string> spelling = SpellAsText(text, quoting, in_spec);
-  const Constant* before = values.empty() ? nullptr : values.back()->As<Constant>();
-  if (spelling && (before == nullptr || !WouldRunTogether(before->spelling, *spelling, quoting))) {
+  const Constant* before =
+      values.empty() ? nullptr : values.back()->As<Constant>();
+  if (spelling && (before == nullptr ||
+                   !WouldRunTogether(before->spelling, *spelling, quoting))) {
     values.push_back(
         New<Constant>(brace, ConstantKind::kFStringText, *std::move(spelling)));
     return;
@@ -155,10 +158,11 @@ void Grammar::AppendDebugText(const Token& brace, const Quoting& quoting,
   // A field that holds the text as a string gives the same result.
   const Quoting inner = {.quote = quoting.quote[0] == '"' ? "'" : "\""};
   values.push_back(New<FormattedValue>(
-      brace, New<Constant>(brace, ConstantKind::kStr,
-                           absl::StrCat(inner.quote,
-                                        *SpellAsText(text, inner, /*in_spec=*/true),
-                                        inner.quote))));
+      brace,
+      New<Constant>(
+          brace, ConstantKind::kStr,
+          absl::StrCat(inner.quote, *SpellAsText(text, inner, /*in_spec=*/true),
+                       inner.quote))));
 }
 
 }  // namespace wick::parser

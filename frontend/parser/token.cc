@@ -52,7 +52,7 @@ std::string_view Spelling(TokenKind kind) {
 
 TokenKind KeywordOrName(std::string_view word) {
   for (const uint8_t kind : kByFirstByte[static_cast<uint8_t>(word.front())]) {
-    if (kind == 0) break;
+    if (kind == 0 || kind > static_cast<uint8_t>(TokenKind::kYield)) break;
     if (word == kSpellings[kind]) return static_cast<TokenKind>(kind);
   }
   return TokenKind::kName;

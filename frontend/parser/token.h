@@ -120,8 +120,8 @@ std::optional<TokenKind> LeadingPunctuation(std::string_view text);
 
 inline std::optional<syntax::BinaryOperator> AsBinaryOperator(TokenKind kind) {
   if (kind < TokenKind::kPlus) return std::nullopt;
-  return static_cast<syntax::BinaryOperator>(static_cast<int>(kind) -
-                                             static_cast<int>(TokenKind::kPlus));
+  return static_cast<syntax::BinaryOperator>(
+      static_cast<int>(kind) - static_cast<int>(TokenKind::kPlus));
 }
 
 }  // namespace wick::parser

@@ -89,10 +89,10 @@ std::string NormalizeIdentifier(std::string_view identifier) {
     return std::string(identifier);
   }
   utf8proc_uint8_t* bytes = nullptr;
-  const utf8proc_ssize_t length = utf8proc_map(
-      Bytes(identifier), identifier.size(), &bytes,
-      static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE |
-                                     UTF8PROC_COMPAT));
+  const utf8proc_ssize_t length =
+      utf8proc_map(Bytes(identifier), identifier.size(), &bytes,
+                   static_cast<utf8proc_option_t>(
+                       UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT));
   if (length < 0) return std::string(identifier);
   std::string normal(reinterpret_cast<const char*>(bytes), length);
   std::free(bytes);

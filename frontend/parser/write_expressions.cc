@@ -186,7 +186,8 @@ void SourceWriter::Emit(const YieldFrom& node) {
 void SourceWriter::Emit(const Compare& node) {
   Write(Operand{node.left, kBitOr});
   for (size_t i = 0; i < node.ops.size(); ++i) {
-    Write(" ", Spelling(node.ops[i]), " ", Operand{node.comparators[i], kBitOr});
+    Write(" ", Spelling(node.ops[i]), " ",
+          Operand{node.comparators[i], kBitOr});
   }
 }
 

@@ -42,9 +42,12 @@ struct Arguments : Node {
   Arg* vararg = nullptr;  // May be null.
   std::vector<Arg*> kwonlyargs;
   std::vector<Expr*> kw_defaults;  // One for each of `kwonlyargs`, or null.
-  Arg* kwarg = nullptr;  // May be null.
-  std::vector<Expr*> defaults;  // Of the last positional parameters.
-  auto fields() { return std::tie(posonlyargs, args, vararg, kwonlyargs, kw_defaults, kwarg, defaults); }
+  Arg* kwarg = nullptr;            // May be null.
+  std::vector<Expr*> defaults;     // Of the last positional parameters.
+  auto fields() {
+    return std::tie(posonlyargs, args, vararg, kwonlyargs, kw_defaults, kwarg,
+                    defaults);
+  }
 };
 
 struct Keyword : Node {
@@ -196,7 +199,7 @@ struct JoinedStr : Expr {
 struct FormattedValue : Expr {
   static constexpr Kind kKind = Kind::kFormattedValue;
   Expr* value = nullptr;
-  char conversion = 0;  // 's', 'r', 'a', or 0 for none.
+  char conversion = 0;               // 's', 'r', 'a', or 0 for none.
   JoinedStr* format_spec = nullptr;  // May be null.
   auto fields() { return std::tie(value, conversion, format_spec); }
 };
@@ -264,6 +267,5 @@ struct Slice : Expr {
 };
 
 }  // namespace wick::syntax
-
 
 #endif  // WICK_IR_SYNTAX_EXPRESSIONS_H_

@@ -54,7 +54,7 @@ struct MatchStar : Pattern {
 struct MatchAs : Pattern {
   static constexpr Kind kKind = Kind::kMatchAs;
   Pattern* pattern = nullptr;  // Null for a bare name.
-  std::string name;  // Empty for `_`.
+  std::string name;            // Empty for `_`.
   auto fields() { return std::tie(pattern, name); }
 };
 
@@ -65,6 +65,5 @@ struct MatchOr : Pattern {
 };
 
 }  // namespace wick::syntax
-
 
 #endif  // WICK_IR_SYNTAX_PATTERNS_H_

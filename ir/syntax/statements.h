@@ -40,7 +40,7 @@ struct TypeVarTuple : TypeParam {
 // One name of an import.
 struct Alias : Node {
   static constexpr Kind kKind = Kind::kAlias;
-  std::string name;  // May have dots, or be `*`.
+  std::string name;    // May have dots, or be `*`.
   std::string asname;  // May be empty.
   auto fields() { return std::tie(name, asname); }
 };
@@ -55,7 +55,7 @@ struct WithItem : Node {
 struct ExceptHandler : Node {
   static constexpr Kind kKind = Kind::kExceptHandler;
   Expr* type = nullptr;  // May be null.
-  std::string name;  // May be empty.
+  std::string name;      // May be empty.
   Block body;
   auto fields() { return std::tie(type, name, body); }
 };
@@ -76,7 +76,9 @@ struct FunctionFields : Stmt {
   std::vector<Expr*> decorator_list;
   Expr* returns = nullptr;  // May be null.
   std::vector<TypeParam*> type_params;
-  auto fields() { return std::tie(name, args, body, decorator_list, returns, type_params); }
+  auto fields() {
+    return std::tie(name, args, body, decorator_list, returns, type_params);
+  }
 };
 
 struct FunctionDef : FunctionFields {
@@ -95,7 +97,9 @@ struct ClassDef : Stmt {
   Block body;
   std::vector<Expr*> decorator_list;
   std::vector<TypeParam*> type_params;
-  auto fields() { return std::tie(name, bases, keywords, body, decorator_list, type_params); }
+  auto fields() {
+    return std::tie(name, bases, keywords, body, decorator_list, type_params);
+  }
 };
 
 struct Return : Stmt {
@@ -138,7 +142,7 @@ struct AnnAssign : Stmt {
   Expr* target = nullptr;
   Expr* annotation = nullptr;
   Expr* value = nullptr;  // May be null.
-  bool simple = true;  // Whether the target is a name without parentheses.
+  bool simple = true;     // Whether the target is a name without parentheses.
   auto fields() { return std::tie(target, annotation, value, simple); }
 };
 
@@ -198,7 +202,7 @@ struct Match : Stmt {
 
 struct Raise : Stmt {
   static constexpr Kind kKind = Kind::kRaise;
-  Expr* exc = nullptr;  // May be null.
+  Expr* exc = nullptr;    // May be null.
   Expr* cause = nullptr;  // May be null.
   auto fields() { return std::tie(exc, cause); }
 };
@@ -272,6 +276,5 @@ struct Continue : Stmt {
 };
 
 }  // namespace wick::syntax
-
 
 #endif  // WICK_IR_SYNTAX_STATEMENTS_H_
