@@ -48,7 +48,7 @@ class Table {
     const std::lock_guard lock(mutex_);
     const std::string name = schema.name;
     auto [entry, is_new] =
-        entries_.try_emplace(name, handle, std::move(schema));
+        entries_.try_emplace(name, Entry{handle, std::move(schema)});
     if (is_new) entry->second.schema.handle = &entry->second.handle;
     return entry->second.schema;
   }

@@ -138,7 +138,7 @@ at::Tensor Recorder::MakeTraced(const at::Tensor& example, ir::Value* value,
 
 void Recorder::Protect(const at::Tensor& tensor, std::string name) {
   outside_storages_.try_emplace(tensor.storage().unsafeGetStorageImpl(),
-                                tensor.storage(), std::move(name));
+                                Protected{tensor.storage(), std::move(name)});
 }
 
 ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {

@@ -15,7 +15,8 @@ Trace* Session::TraceHere() {
     current->trace.load()->Refuse(
         "the model keeps state from one call to the next",
         "this line uses a value that an earlier call left behind",
-        "pass that value in as an argument, and return its new value");
+        "pass that value in as an argument, and return its new value; if it is "
+        "only set up on the first call, call the model once before capture");
   }
   return nullptr;
 }

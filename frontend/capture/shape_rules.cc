@@ -353,7 +353,7 @@ Sizes AddMatmul(const Call& call) { return MatrixProduct(call, 1); }
 Sizes Attention(const Call& call) {
   const Sizes query = call.Input();
   Sizes sizes = ReplaceLast(query, {call.Input(2).back()});
-  for (Sizes other : {call.Input(1), call.Input(2)}) {
+  for (const Sizes& other : {call.Input(1), call.Input(2)}) {
     const size_t own = call["enable_gqa"] == true ? 3 : 2;
     sizes = Broadcast(
         call, sizes, ReplaceLast(other, Sizes(std::min(own, other.size()), 1)));
