@@ -37,8 +37,8 @@ constexpr std::string_view kCanonical[] = {
     "with ((a, b)):\n    c",
     "try:\n    a\nexcept (E, F) as e:\n    b\nexcept:\n    c\nelse:\n    d",
     "try:\n    a\nexcept* E:\n    b\nfinally:\n    c",
-    "@a.b(c)\nasync def f(a, b=1, /, c: T = 2, *d: *Ts, e, f=3, **g) -> R:\n"
-    "    return await a, b",
+    ("@a.b(c)\nasync def f(a, b=1, /, c: T = 2, *d: *Ts, e, f=3, **g) -> R:\n"
+     "    return await a, b"),
     "def f[T: int = str, *Ts = *U, **P = [int]](*, a):\n    yield from a",
     "@a\nclass C[T](B, *c, metaclass=M, **d):\n    pass",
     "type A[T] = list[T]",

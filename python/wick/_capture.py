@@ -83,7 +83,7 @@ def capture(
 def _uncompiled() -> Iterator[None]:
     """Has compiled and scripted parts run their operators one by one."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.jit.optimized_execution(False))
+        stack.enter_context(torch.jit._fuser.optimized_execution(False))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
@@ -175,7 +175,7 @@ class _Capture:
         if eager.log.has_nested_tensors():
             raise self._refusal(
                 "the model uses nested tensors when gradients are off",
-                "it then gives zeros at padded positions, which the recording would not",
+                "it then gives zeros at padded positions, and the program would not",
                 "set use_nested_tensor = False on its nn.TransformerEncoder",
             )
         if log.find_departure(eager.log):

@@ -29,7 +29,7 @@ def _takes_a_message(node: ast.AST) -> list[ast.AST]:
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         callee = node.value.func
         name = getattr(callee, "attr", None) or getattr(callee, "id", "")
-        return [node] if _MESSAGE_CALL.search(name) else []
+        return [node] if _MESSAGE_CALL.search(str(name)) else []
     return []
 
 

@@ -74,7 +74,7 @@ def _tests_bool_identity(code: CodeType) -> bool:
             continue
         before = steps[max(index - 2, 0) : index]
         kinds = {type(s.argval) for s in before if s.opname == "LOAD_CONST"}
-        # Python's and PyTorch's own code compares many objects, but bools only to literals.
+        # Python and PyTorch compare many objects, but bools only to literals.
         if bool in kinds or (not kinds and not is_plumbing(code.co_filename)):
             return True
     return False
