@@ -91,6 +91,10 @@ TEST(PipelineTest, GivesTheLineAndTheNearestName) {
   EXPECT_THAT(Pipeline::Resolve("absent.txtpb"), FailsWith("No such file"));
 }
 
+TEST(PipelineTest, ACarriageReturnEndsAComment) {
+  EXPECT_EQ(Pipeline::Parse("# Tidy.\rsteps { pass: 'dce' }")->steps.size(), 1);
+}
+
 TEST(PipelineTest, DescribesOptionsWithTheirDefaults) {
   EXPECT_THAT(DescribePasses(),
               testing::HasSubstr(

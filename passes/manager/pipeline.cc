@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "google/protobuf/descriptor.h"
@@ -240,7 +241,10 @@ std::string DescribeOptions(const pb::Message& defaults) {
 
 absl::StatusOr<Pipeline> Pipeline::Parse(std::string_view text,
                                          std::string_view source) {
-  text = WithoutByteOrderMark(text);
+  // Protobuf ends a comment only at a line feed.
+  const std::string clean = absl::StrReplaceAll(WithoutByteOrderMark(text),
+                                                {{"\r\n", "\n"}, {"\r", "\n"}});
+  text = clean;
   FirstError errors(source, text);
   Places places;
   pb::TextFormat::Parser parser;
