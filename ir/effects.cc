@@ -176,7 +176,8 @@ Effects EffectsOfPrimitive(const Node& node) {
   using enum Primitive;
   const Primitive primitive = *node.primitive();
   Effects effects;
-  if (primitive >= kList && primitive != kLen && primitive != kIsNone) {
+  if (primitive >= kList && primitive != kLen && primitive != kIsNone &&
+      primitive != kToList) {
     effects.aliased = TensorsOf(node);
   }
   // Python saw the number of items, whether or not it used them.

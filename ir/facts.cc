@@ -74,8 +74,8 @@ Range RangeWhere(Primitive comparison) {
 
 }  // namespace
 
-const Facts::Known& Facts::Lookup(const std::string& sum) const {
-  static const Known& nothing = *new Known();
+const Facts::Bound& Facts::Lookup(const std::string& sum) const {
+  static const Bound& nothing = *new Bound();
   auto found = sums_.find(sum);
   return found == sums_.end() ? nothing : found->second;
 }
@@ -138,11 +138,12 @@ void Facts::Assume(Primitive comparison, const SizeExpr& a, const SizeExpr& b) {
   const SizeExpr gap = a - b;
   if (gap.terms().empty() || Decide(comparison, a, b)) return;
   const Normalized form(gap);
-  Known known = Lookup(form.sum);
+  Bound known = Lookup(form.sum);
   history_.push_back({nullptr, form.sum, known});
   auto range_of_sum = [&](Range range_of_gap) {
     return (range_of_gap + Exactly(-form.offset)) * Exactly(form.sign);
   };
+  known.sum = (gap - form.offset) * form.sign;
   known.range = range_of_sum(RangeOf(gap));
   if (comparison == kNe) {
     known.excluded.insert(form.root());
@@ -167,7 +168,9 @@ void Facts::Assume(const Operand& number, const Operand& expected) {
   Assume(kEq, IntValueOf(number), IntValueOf(expected));
   const Node* node = value->node();
   const bool* holds = expected.As<bool>();
-  if (node == nullptr || !node->primitive() || holds == nullptr) return;
+  if (node == nullptr || holds == nullptr) return;
+  if (node->kind() == NodeKind::kIf) AssumeResultOfIf(*value, *holds);
+  if (!node->primitive()) return;
   const Primitive primitive = *node->primitive();
   if (IsComparison(primitive)) {
     Assume(*holds ? primitive : Negation(primitive),
@@ -184,6 +187,29 @@ void Facts::Assume(const Operand& number, const Operand& expected) {
   }
 }
 
+// `a and b` is `if a { yield b } else { yield false }`: its being true tells
+// the side.
+void Facts::AssumeResultOfIf(const Value& result, bool holds) {
+  const Node& node = *result.node();
+  const size_t index =
+      std::ranges::find(node.results(), &result) - node.results().begin();
+  const auto& first = node.region(0).yield().operands();
+  const auto& second = node.region(1).yield().operands();
+  if (index >= first.size() || index >= second.size()) return;
+  const bool is_first = second[index] == !holds;
+  if (!is_first && first[index] != !holds) return;
+  Assume(node.operand(0), is_first);
+  Assume(is_first ? first[index] : second[index], holds);
+}
+
+std::vector<Facts::Bound> Facts::BoundsSince(size_t mark) const {
+  std::vector<Bound> bounds;
+  for (size_t i = mark; i < history_.size(); ++i) {
+    if (history_[i].value == nullptr) bounds.push_back(Lookup(history_[i].sum));
+  }
+  return bounds;
+}
+
 std::optional<Operand> Facts::Decide(const Operand& number) const {
   const Value* value = number.value();
   if (value == nullptr) return number;
@@ -194,6 +220,10 @@ std::optional<Operand> Facts::Decide(const Operand& number) const {
     return range.low;
   }
   const Node* node = value->node();
+  if (node != nullptr && node->primitive() == kNot) {
+    const std::optional<Operand> inner = Decide(node->operand(0));
+    if (inner && inner->As<bool>()) return *inner == false;
+  }
   if (node && node->primitive() && IsComparison(*node->primitive())) {
     return Decide(*node->primitive(), IntValueOf(node->operand(0)),
                   IntValueOf(node->operand(1)));

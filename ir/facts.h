@@ -34,28 +34,39 @@ class Facts {
                              const SizeExpr& b) const;
   Range RangeOf(const SizeExpr& expression) const;
 
+  // All that is known of one sum of symbols.
+  struct Bound {
+    bool Allows(int64_t number) const {
+      return number >= range.low && number <= range.high &&
+             !excluded.contains(number);
+    }
+
+    Range range;
+    std::set<int64_t> excluded;
+    SizeExpr sum;
+  };
+  // Those that have changed since `mark`.
+  std::vector<Bound> BoundsSince(size_t mark) const;
+
   // Rolling back to a mark forgets all that was learnt since, as on leaving a
   // region.
   size_t Mark() const { return history_.size(); }
   void RollBack(size_t mark);
 
  private:
-  struct Known {
-    Range range;
-    std::set<int64_t> excluded;
-  };
   struct Change {
     const Value* value;  // Null if it is a change to `sums_`.
     std::string sum;
-    Known before;
+    Bound before;
   };
 
   void Assume(Primitive comparison, const SizeExpr& a, const SizeExpr& b);
+  void AssumeResultOfIf(const Value& result, bool holds);
   Range RangeOf(const SizeExpr::Atom& atom) const;
-  const Known& Lookup(const std::string& sum) const;
+  const Bound& Lookup(const std::string& sum) const;
 
   // By the text of a sum without an offset, whose first term is positive.
-  std::map<std::string, Known> sums_;
+  std::map<std::string, Bound> sums_;
   std::map<const Value*, Operand> values_;
   std::vector<Change> history_;
 };

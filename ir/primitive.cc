@@ -33,6 +33,15 @@ constexpr Row kRows[] = {
     {"neg", 1},
     {"abs", 1},
     {"float", 1},
+    {"sqrt", 1},
+    {"exp", 1},
+    {"log", 1},
+    {"log2", 1},
+    {"log10", 1},
+    {"sin", 1},
+    {"cos", 1},
+    {"tan", 1},
+    {"tanh", 1},
     {"trunc", 1},
     {"floor", 1},
     {"ceil", 1},
@@ -56,10 +65,14 @@ constexpr Row kRows[] = {
     {"len", 1},
     {"get", 2},
     {"concat", 2},
+    {"slice", 4},
+    {"tolist", 1},
+    {"from_list", 2},
     {"is_none", 1},
     {"unwrap", 1},
+    {"placeholder", 0},
 };
-static_assert(std::size(kRows) == static_cast<int>(kUnwrap) + 1);
+static_assert(std::size(kRows) == static_cast<int>(kPlaceholder) + 1);
 
 const Row& RowOf(Primitive primitive) {
   return kRows[static_cast<int>(primitive)];
@@ -201,6 +214,20 @@ absl::StatusOr<Operand> OnFloats(Primitive primitive, double a, double b) {
   }
 }
 
+absl::StatusOr<Operand> MathFunction(Primitive primitive, double a) {
+  using Function = double (*)(double);
+  constexpr Function kFunctions[] = {::sqrt, ::exp, ::log, ::log2, ::log10,
+                                     ::sin,  ::cos, ::tan, ::tanh};
+  const double result =
+      kFunctions[static_cast<int>(primitive) - static_cast<int>(kSqrt)](a);
+  if ((std::isnan(result) && !std::isnan(a)) ||
+      (std::isinf(result) && std::isfinite(a))) {
+    return absl::OutOfRangeError(absl::StrCat("math.", NameOf(primitive),
+                                              " has no finite value at ", a));
+  }
+  return Operand(result);
+}
+
 bool Test(Primitive primitive, long double a, long double b) {
   switch (primitive) {
     case kEq:
@@ -251,6 +278,9 @@ absl::StatusOr<Operand> Evaluate(Primitive primitive, const Operand& a,
                      a.ToString(), " and ", second.ToString()));
   }
   if (primitive >= kEq) return Operand(Test(primitive, *left, *right));
+  if (IsMathFunction(primitive)) {
+    return MathFunction(primitive, static_cast<double>(*left));
+  }
   if (AsInt(a) && AsInt(second) && primitive != kTrueDiv &&
       primitive != kFloat) {
     return OnInts(primitive, *AsInt(a), *AsInt(second));

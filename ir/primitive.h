@@ -26,6 +26,15 @@ enum class Primitive {
   kNeg,
   kAbs,
   kFloat,
+  kSqrt,  // From here to kTanh, as in Python's `math`.
+  kExp,
+  kLog,
+  kLog2,
+  kLog10,
+  kSin,
+  kCos,
+  kTan,
+  kTanh,
   kTrunc,
   kFloor,
   kCeil,
@@ -45,14 +54,19 @@ enum class Primitive {
   kStorageOffset,  // (tensor)
   kIsContiguous,   // (tensor, format)
   // Immutable containers.
-  kList,    // (items...)
-  kTuple,   // (items...)
-  kUnpack,  // (sequence): a result per item. Fails on any other length.
-  kLen,     // (sequence)
-  kGet,     // (sequence, index)
-  kConcat,  // (list, list)
-  kIsNone,  // (optional)
-  kUnwrap,  // (optional): fails on None.
+  kList,      // (items...)
+  kTuple,     // (items...)
+  kUnpack,    // (sequence): a result per item. Fails on any other length.
+  kLen,       // (sequence)
+  kGet,       // (sequence, index)
+  kConcat,    // (list, list)
+  kSlice,     // (list, start, stop, step): any of the three may be None.
+  kToList,    // (tensor of rank 1)
+  kFromList,  // (list of numbers, dtype): a tensor of rank 1, on the CPU.
+  kIsNone,    // (optional)
+  kUnwrap,    // (optional): fails on None.
+  // (): a value of any type, for a variable that is not read on this path.
+  kPlaceholder,
 };
 
 // The name in the text form, without its "prim." prefix.
@@ -65,6 +79,9 @@ std::string_view InfixOf(Primitive primitive);
 
 inline bool IsArithmetic(Primitive primitive) {
   return primitive <= Primitive::kNot;
+}
+inline bool IsMathFunction(Primitive primitive) {
+  return primitive >= Primitive::kSqrt && primitive <= Primitive::kTanh;
 }
 inline bool IsComparison(Primitive primitive) {
   return primitive >= Primitive::kEq && primitive <= Primitive::kGe;

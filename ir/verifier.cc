@@ -69,7 +69,7 @@ Type ArithmeticResult(const Node& node) {
   const Primitive primitive = *node.primitive();
   if (primitive >= kEq) return Type::Bool();
   if (primitive >= kTrunc) return Type::Int();
-  bool is_float = primitive == kTrueDiv || primitive == kFloat;
+  bool is_float = primitive == kTrueDiv || primitive >= kFloat;
   for (const Operand& operand : node.operands()) {
     is_float |= HasKind(operand, Kind::kFloat);
   }
@@ -93,7 +93,13 @@ absl::Status VerifyContainerPrimitive(const Node& node) {
     return RequireFit(type.elements(), node.operands(), "the tuple");
   }
   if (primitive == kIsNone) return RequireResults(node, {Type::Bool()});
-  if (primitive == kUnwrap) return absl::OkStatus();
+  if (primitive == kUnwrap || primitive == kPlaceholder)
+    return absl::OkStatus();
+  if (primitive == kToList) {
+    return Require(HasKind(node.operand(0), Kind::kTensor) &&
+                       node.result()->type().kind() == Kind::kList,
+                   "it makes a list of a tensor");
+  }
   if (primitive == kConcat) {
     const Type& type = node.result()->type();
     WICK_RETURN_IF_ERROR(Require(type.kind() == Kind::kList, "it is no list"));
@@ -105,6 +111,16 @@ absl::Status VerifyContainerPrimitive(const Node& node) {
                                    sequence.As<Operand::List>(),
                                "it takes a list or a tuple"));
   if (primitive == kLen) return RequireResults(node, {Type::Int()});
+  if (primitive == kFromList) {
+    const DType* dtype = node.operand(1).As<DType>();
+    WICK_RETURN_IF_ERROR(Require(dtype != nullptr, "it takes a dtype"));
+    return RequireResults(node, {Type::Tensor(*dtype, {SizeExpr::Unknown()})});
+  }
+  if (primitive == kSlice) {
+    const Type bound = Type::Optional(Type::Int());
+    return RequireFit({node.result()->type(), bound, bound, bound},
+                      node.operands(), "the operands");
+  }
   return Require(primitive != kGet || HasKind(node.operand(1), Kind::kInt),
                  "its index is no int");
 }

@@ -8,6 +8,7 @@ namespace wick::python {
 
 void BindProgram(pybind11::module_& module);
 void BindTree(pybind11::module_& module);
+void BindControlFlow(pybind11::module_& module);
 void BindRecorder(pybind11::module_& module);
 
 // A `_C.Program`.

@@ -16,9 +16,12 @@ inline void Check(const absl::Status& status, const char* kind = "Error") {
   PyObject* type = nullptr;
   if (absl::IsNotFound(status)) type = PyExc_FileNotFoundError;
   if (absl::IsPermissionDenied(status)) type = PyExc_PermissionError;
+  const auto errors = pybind11::module_::import("wick._errors");
+  const auto raised = status.GetPayload("wick/raised_class");
   const pybind11::object own =
-      pybind11::module_::import("wick._errors")
-          .attr(absl::IsAborted(status) ? "GuardError" : kind);
+      raised ? errors.attr("input_error_like")(
+                   pybind11::bytes(std::string(*raised)))
+             : errors.attr(absl::IsAborted(status) ? "GuardError" : kind);
   const auto message =
       pybind11::reinterpret_steal<pybind11::object>(PyUnicode_DecodeUTF8(
           status.message().data(),

@@ -34,8 +34,10 @@ Location ToLocation(py::handle place) {
 // Operators run with the GIL released, so each method takes it.
 class PythonHost final : public capture::Host {
  public:
-  PythonHost(py::object locate, py::object tensor_class)
-      : locate_(std::move(locate)), tensor_class_(std::move(tensor_class)) {}
+  PythonHost(py::object locate, py::object ask, py::object tensor_class)
+      : locate_(std::move(locate)),
+        ask_(std::move(ask)),
+        tensor_class_(std::move(tensor_class)) {}
 
   Location Locate() override {
     const py::gil_scoped_acquire gil;
@@ -43,6 +45,13 @@ class PythonHost final : public capture::Host {
     auto& [kept_alive, location] = locations_[place.ptr()];
     if (!location) location = ToLocation(kept_alive = std::move(place));
     return location;
+  }
+
+  capture::Answer Ask(const capture::Question& question) override {
+    const py::gil_scoped_acquire gil;
+    const py::tuple answer =
+        ask_(ToPython(question.example), question.varies_in_loop);
+    return {ToConstant(answer[0]).value(), answer[1].cast<std::string>()};
   }
 
   void Present(const at::Tensor& traced) override {
@@ -74,6 +83,7 @@ class PythonHost final : public capture::Host {
 
  private:
   py::object locate_;
+  py::object ask_;
   py::object tensor_class_;
   std::map<PyObject*, std::pair<py::object, Location>> locations_;
 };
@@ -117,6 +127,12 @@ void BindTracedValues(py::module_& module) {
                                 stack);
     return LeafToPython(stack[0]);
   });
+  module.def("known", [](py::handle number) {
+    const capture::Number traced = ToNumber(number);
+    if (traced.operand.is_constant()) return ToPython(traced.operand);
+    const ir::Operand simplest = Recorder::Current()->trace().Simplest(traced);
+    return simplest.is_constant() ? ToPython(simplest) : py::none();
+  });
   // Defining __getitem__ made the class a sequence, which a tensor is not.
   module.def("clear_sequence_slots", [](const py::type& type) {
     PySequenceMethods& slots =
@@ -135,14 +151,15 @@ void BindTracedValues(py::module_& module) {
   });
   module.def("is_recording", [] {
     return Recorder::Current() != nullptr &&
+           !Recorder::Current()->session().is_paused &&
            !c10::impl::tls_is_dispatch_key_excluded(capture::kRecordingKey);
   });
 }
 
 struct PythonRecorder {
-  PythonRecorder(py::object locate, py::object tensor_class,
+  PythonRecorder(py::object locate, py::object ask, py::object tensor_class,
                  bool refuses_leftovers)
-      : host(std::move(locate), std::move(tensor_class)),
+      : host(std::move(locate), std::move(ask), std::move(tensor_class)),
         recorder(host, refuses_leftovers) {}
 
   void AddParameter(std::string name, std::string_view kind,
@@ -158,12 +175,6 @@ struct PythonRecorder {
       parameter.tree = ir::Tree::Constant(*parameter.default_value);
     }
     method.parameters.push_back(std::move(parameter));
-  }
-
-  py::object AddInput(const std::string& path, py::handle example) {
-    std::vector<c10::IValue> leaves;
-    Flatten(example, leaves);
-    return LeafToPython(recorder.AddInput(path, leaves.at(0)));
   }
 
   void Enter(const std::string& path, py::handle arguments) {
@@ -195,18 +206,21 @@ struct PythonRecorder {
 
 void BindRecorder(py::module_& module) {
   BindTracedValues(module);
+  BindControlFlow(module);
   using capture::OperatorLog;
   py::class_<OperatorLog>(module, "OperatorLog")
       .def(py::init<>())
       .def("__enter__", &OperatorLog::Start)
       .def("__exit__", [](OperatorLog& self, const py::args&) { self.Stop(); })
+      .def("mark", &OperatorLog::Mark)
+      .def("roll_back", &OperatorLog::RollBack)
       .def("has_nested_tensors", &OperatorLog::has_nested_tensors)
       .def("find_departure", &OperatorLog::FindDeparture);
   module.def(
       "current_log", [] { return &Recorder::Current()->log(); },
       py::return_value_policy::reference);
   py::class_<PythonRecorder>(module, "Recorder")
-      .def(py::init<py::object, py::object, bool>())
+      .def(py::init<py::object, py::object, py::object, bool>())
       .def("add_module",
            [](PythonRecorder& self, std::string path, std::string type,
               bool training, std::optional<std::string> same_as) {
@@ -220,17 +234,29 @@ void BindRecorder(py::module_& module) {
                                      tensor);
            })
       .def("add_parameter", &PythonRecorder::AddParameter)
-      .def("add_input", &PythonRecorder::AddInput)
+      .def("add_input",
+           [](PythonRecorder& self, const std::string& path,
+              py::handle example) {
+             self.recorder.AddInput(path, LeafFromPython(example));
+           })
+      .def("supply_input",
+           [](PythonRecorder& self, size_t index, py::handle example) {
+             return LeafToPython(
+                 self.recorder.SupplyInput(index, LeafFromPython(example)));
+           })
+      .def("escapes",
+           [](PythonRecorder& self) { return self.recorder.trace().escapes(); })
       .def("enter", &PythonRecorder::Enter)
       .def("exit", &PythonRecorder::Exit)
       .def("finish", &PythonRecorder::Finish)
       .def("take_log",
            [](PythonRecorder& self) { return std::move(self.recorder.log()); })
       .def("stop", [](PythonRecorder& self) { self.recorder.Stop(); })
-      .def("refusal",
-           [](PythonRecorder& self) {
-             return std::string(self.recorder.trace().refusal().message());
-           })
+      .def(
+          "refusal",
+          [](PythonRecorder& self) {
+            return std::string(self.recorder.trace().path()->refusal.message());
+          })
       .def("count_leftovers", [](PythonRecorder& self) {
         return self.recorder.session().varying_values.load();
       });

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "ir/lists.h"
 #include "ir/tensors.h"
 #include "torch/csrc/Device.h"
 #include "torch/csrc/Dtype.h"
@@ -129,7 +130,20 @@ class Flattener {
     return Mapping(Kind::kObject, fields, depth);
   }
 
+  // A leaf for a list or a tuple whose length is known only at run time.
+  std::optional<Tree> TracedSequence(py::handle object) {
+    const py::object column = object.attr("_wick_column")();
+    if (column.is_none()) return std::nullopt;
+    Tree tree = Leaf(LeafFromPython(column));
+    if (PyTuple_Check(object.ptr())) tree.class_name = "builtins:tuple";
+    return tree;
+  }
+
   std::optional<Tree> Open(py::handle object, int depth) {
+    if ((PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) &&
+        py::hasattr(py::type::handle_of(object), "_wick_column")) {
+      return TracedSequence(object);
+    }
     if (HasHiddenAttributes(object)) return std::nullopt;
     if (PyTuple_Check(object.ptr()))
       return Sequence(Kind::kTuple, object, depth);
@@ -202,7 +216,12 @@ py::object AsClass(Kind kind, const py::object& plain, const py::object& type) {
 
 py::object Build(const Tree& tree, const py::object*& leaf,
                  py::handle classes) {
-  if (tree.kind == Kind::kLeaf) return *leaf++;
+  if (tree.kind == Kind::kLeaf) {
+    const py::object& value = *leaf++;
+    return !tree.class_name.empty() && PyList_Check(value.ptr())
+               ? py::tuple(value)
+               : value;
+  }
   py::object plain;
   if (!tree.is_container()) {
     plain = ToPython(tree.constant);
@@ -286,6 +305,18 @@ py::object ToPython(const Operand& constant) {
     return list;
   }
   return py::none();
+}
+
+c10::IValue LeafFromPython(py::handle object) {
+  if (THPVariable_Check(object.ptr())) return THPVariable_Unpack(object.ptr());
+  if (torch::is_symint(object)) return object.cast<c10::SymInt>();
+  if (torch::is_symfloat(object)) return object.cast<c10::SymFloat>();
+  if (torch::is_symbool(object)) return object.cast<c10::SymBool>();
+  if (!PyList_CheckExact(object.ptr()))
+    return ir::ToIValue(ToConstant(object).value());
+  std::vector<c10::IValue> items;
+  for (py::handle item : object) items.push_back(LeafFromPython(item));
+  return ir::ListOf(items);
 }
 
 py::object LeafToPython(const c10::IValue& leaf) {

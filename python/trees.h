@@ -32,6 +32,8 @@ py::object Unflatten(const ir::Tree& tree, std::span<const py::object> leaves,
 // For None, numbers, strings, dtypes, devices and memory formats.
 std::optional<ir::Operand> ToConstant(py::handle object);
 py::object ToPython(const ir::Operand& constant);
+// For a tensor, a symbolic number, a constant, or a list of those.
+c10::IValue LeafFromPython(py::handle object);
 // A symbolic number becomes one of the classes in wick._traced_numbers.
 py::object LeafToPython(const c10::IValue& leaf);
 

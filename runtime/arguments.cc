@@ -359,7 +359,11 @@ std::string CheckValue(const ir::Type& type, const c10::IValue& value,
 }
 
 c10::IValue Nest(const Tree& tree, const c10::IValue*& leaf) {
-  if (tree.kind == Kind::kLeaf) return *leaf++;
+  if (tree.kind == Kind::kLeaf) {
+    const c10::IValue& value = *leaf++;
+    if (tree.class_name.empty() || !value.isList()) return value;
+    return c10::ivalue::Tuple::create(value.toListRef().vec());
+  }
   if (!tree.is_container()) return ir::ToIValue(tree.constant);
   if (tree.kind > Kind::kList) {
     c10::impl::GenericDict dict(c10::AnyType::get(), c10::AnyType::get());

@@ -1,14 +1,16 @@
 #include "runtime/builtins.h"
 
-#include <sstream>
 #include <utility>
 
 #include "ATen/core/Tensor.h"
 #include "ATen/core/jit_type.h"
+#include "ATen/ops/zeros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/diagnostic.h"
+#include "ir/lists.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "runtime/raise.h"
 
 namespace wick::runtime {
 namespace {
@@ -18,9 +20,7 @@ using enum ir::Primitive;
 constexpr std::string_view kOtherPath =
     "this call takes another path through the model than the example did";
 constexpr std::string_view kCaptureAgain =
-    "capture the model again with an example like this call, or write this "
-    "step "
-    "so that Python needs no answer from a tensor or a size";
+    "capture the model again, with a call like this one in examples=[...]";
 
 absl::Status Failure(const ir::Node& node, std::string_view why) {
   return absl::InvalidArgumentError(
@@ -45,13 +45,47 @@ c10::ArrayRef<c10::IValue> ItemsOf(const c10::IValue& sequence) {
   return sequence.toListRef();
 }
 
-c10::IValue ListOf(c10::ArrayRef<c10::IValue> first,
-                   c10::ArrayRef<c10::IValue> second = {}) {
-  c10::impl::GenericList list(c10::AnyType::get());
-  list.reserve(first.size() + second.size());
-  for (const c10::IValue& item : first) list.push_back(item);
-  for (const c10::IValue& item : second) list.push_back(item);
+// A list that nothing else holds grows in place, so a loop that appends is
+// linear.
+c10::IValue Concat(c10::IValue first, const c10::IValue& second) {
+  const bool is_spare = first.isList() && first.use_count() == 1;
+  c10::impl::GenericList list =
+      is_spare ? std::move(first).toList() : ir::ListOf(ItemsOf(first));
+  for (const c10::IValue& item : ItemsOf(second)) list.push_back(item);
   return list;
+}
+
+// It has the constant sizes of its type, since those may be relied on unread.
+c10::IValue PlaceholderFor(const ir::Type& type) {
+  switch (type.kind()) {
+    case ir::Type::Kind::kBool:
+      return false;
+    case ir::Type::Kind::kInt:
+      return type.int_value().constant().value_or(0);
+    case ir::Type::Kind::kFloat:
+      return 0.0;
+    case ir::Type::Kind::kList:
+      return ir::ListOf({});
+    case ir::Type::Kind::kTensor:
+    case ir::Type::Kind::kAnyTensor: {
+      std::vector<int64_t> sizes;
+      sizes.reserve(type.rank());
+      for (const ir::SizeExpr& size : type.sizes()) {
+        sizes.push_back(size.constant().value_or(0));
+      }
+      return at::zeros({}, ir::ToScalarType(type.dtype())).expand(sizes);
+    }
+    default:
+      return {};
+  }
+}
+
+std::string WithReason(const ir::Node& node, std::string why) {
+  const auto found = node.metadata.find("reason");
+  if (found != node.metadata.end() && found->second.As<std::string>()) {
+    absl::StrAppend(&why, "; ", *found->second.As<std::string>());
+  }
+  return why;
 }
 
 absl::Status Unpack(const ir::Node& node, Stack& stack) {
@@ -60,8 +94,10 @@ absl::Status Unpack(const ir::Node& node, Stack& stack) {
   if (items.size() != node.results().size()) {
     return absl::AbortedError(ir::Diagnostic(
         kOtherPath, node.origin,
-        absl::StrCat("the number of pieces was ", node.results().size(),
-                     " for the example, and is ", items.size(), " now"),
+        WithReason(
+            node,
+            absl::StrCat("the number of pieces was ", node.results().size(),
+                         " for the example, and is ", items.size(), " now")),
         kCaptureAgain));
   }
   stack.assign(items.begin(), items.end());
@@ -81,7 +117,7 @@ absl::Status RunPrimitive(const ir::Node& node, Stack& stack) {
       return Give(stack,
                   stack[0].toTensor().is_contiguous(stack[1].toMemoryFormat()));
     case kList:
-      return Give(stack, ListOf(stack));
+      return Give(stack, ir::ListOf(stack));
     case kTuple:
       return Give(stack, c10::ivalue::Tuple::create(stack));
     case kUnpack:
@@ -99,7 +135,17 @@ absl::Status RunPrimitive(const ir::Node& node, Stack& stack) {
       return Give(stack, ItemsOf(stack[0])[index < 0 ? index + size : index]);
     }
     case kConcat:
-      return Give(stack, ListOf(ItemsOf(stack[0]), ItemsOf(stack[1])));
+      return Give(stack, Concat(std::move(stack[0]), stack[1]));
+    case kSlice:
+      return Give(stack, ir::SliceList(ItemsOf(stack[0]), stack[1], stack[2],
+                                       stack[3]));
+    case kToList:
+      return Give(stack, ir::TensorToList(stack[0].toTensor()));
+    case kFromList:
+      return Give(stack,
+                  ir::ListToTensor(ItemsOf(stack[0]), stack[1].toScalarType()));
+    case kPlaceholder:
+      return Give(stack, PlaceholderFor(node.result()->type()));
     case kIsNone:
       return Give(stack, stack[0].isNone());
     case kUnwrap:
@@ -120,27 +166,14 @@ absl::Status RunGuard(const ir::Node& node, Stack& stack) {
   if (found == node.operand(1)) return absl::OkStatus();
   return absl::AbortedError(ir::Diagnostic(
       kOtherPath, node.origin,
-      absl::StrCat(
-          "`",
-          node.name().empty() ? ir::Describe(node.operand(0)) : node.name(),
-          "` was ", ir::Describe(node.operand(1)), " for the example, and is ",
-          ir::Describe(found), " now"),
+      WithReason(
+          node,
+          absl::StrCat(
+              "`",
+              node.name().empty() ? ir::Describe(node.operand(0)) : node.name(),
+              "` was ", ir::Describe(node.operand(1)),
+              " for the example, and is ", ir::Describe(found), " now")),
       kCaptureAgain));
-}
-
-absl::Status RunRaise(const ir::Node& node, const Stack& stack) {
-  std::ostringstream message;
-  for (const c10::IValue& part : stack) {
-    if (part.isString()) {
-      message << part.toStringRef();
-    } else if (part.isScalar()) {
-      message << ir::Describe(ToNumber(part));
-    } else {
-      message << part;
-    }
-  }
-  return absl::InvalidArgumentError(ir::Diagnostic(
-      absl::StrCat(node.name(), ": ", message.str()), node.origin, "", ""));
 }
 
 }  // namespace
@@ -150,7 +183,7 @@ Operation PrepareBuiltin(const ir::Node& node) {
     return [&node](Stack& stack) { return RunGuard(node, stack); };
   }
   if (node.kind() == ir::NodeKind::kRaise) {
-    return [&node](Stack& stack) { return RunRaise(node, stack); };
+    return [&node](Stack& stack) { return Raise(node, stack); };
   }
   return [&node](Stack& stack) { return RunPrimitive(node, stack); };
 }

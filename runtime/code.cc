@@ -40,15 +40,30 @@ class FunctionCompiler {
     for (const ir::Node* node : nodes) {
       node->ForEachInput([&](ir::Value* value) {
         const ir::Node* user = node;
-        // A loop's body also sees the values of its head. Those get no last
-        // use.
-        while (user != nullptr && &user->parent() != &value->region()) {
+        // A loop's body also sees the values of its head, which the next turn
+        // sets again.
+        auto is_home = [&](const ir::Region& region) {
+          return &region == &value->region() ||
+                 (region.owner() != nullptr &&
+                  region.owner() == value->region().owner());
+        };
+        while (!is_home(user->parent())) {
           user = user->parent().owner();
         }
         last_uses[value] = user;
       });
     }
     for (const ir::Node* node : nodes) {
+      // What is carried must outlast the head, since it may be the result.
+      for (size_t i = 0;
+           node->kind() == NodeKind::kLoop && i < node->results().size(); ++i) {
+        const ir::Value* carried = node->region(0).arguments()[i];
+        auto found = last_uses.find(carried);
+        if (found != last_uses.end() &&
+            &found->second->parent() == &node->region(1)) {
+          dying_[found->second].push_back(carried);
+        }
+      }
       for (const ir::Value* result : node->results()) {
         auto found = last_uses.find(result);
         if (found != last_uses.end() && node->kind() != NodeKind::kParam) {

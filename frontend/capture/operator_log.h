@@ -26,6 +26,9 @@ class OperatorLog {
   // `may_be_cached` marks a step that another run could find done already.
   void Add(const ir::OperatorSchema& op, bool may_be_cached = false,
            std::shared_ptr<const ir::SourceLocation> location = nullptr);
+  // Rolling back to a mark forgets the steps since.
+  size_t Mark() const { return steps_.size(); }
+  void RollBack(size_t mark) { steps_.resize(mark); }
   void NoteNestedTensor() { has_nested_tensors_ = true; }
   bool has_nested_tensors() const { return has_nested_tensors_; }
 

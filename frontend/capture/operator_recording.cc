@@ -9,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "c10/core/AutogradState.h"
 #include "c10/core/InferenceMode.h"
+#include "frontend/capture/journal.h"
+#include "frontend/capture/stand_ins.h"
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
@@ -33,19 +35,6 @@ IValue MapList(const IValue& list, absl::FunctionRef<IValue(IValue)> map) {
       element->kind() == TypeKind::SymIntType ? c10::IntType::get() : element);
   for (const IValue& item : list.toListRef()) copy.push_back(map(item));
   return copy;
-}
-
-IValue ExampleOf(IValue value) {
-  if (value.isList()) return MapList(value, ExampleOf);
-  if (value.isSymInt()) return value.toSymInt().guard_int(__FILE__, __LINE__);
-  if (value.isSymFloat())
-    return value.toSymFloat().guard_float(__FILE__, __LINE__);
-  const TracedTensor* traced =
-      value.isTensor() ? TracedTensor::Of(value.toTensor()) : nullptr;
-  if (traced == nullptr) return value;
-  traced->value();  // Tells its recording, if that is still running on another
-                    // thread.
-  return traced->example();
 }
 
 ir::Mode CurrentMode(std::optional<c10::DeviceType> device) {
@@ -100,6 +89,10 @@ Operand OperatorRecording::TakeArgument(IValue& argument,
     varies_ |= !operand.is_constant();
     return operand;
   }
+  if (const TracedList* list = TracedList::Behind(argument)) {
+    if (list->session->TraceHere() != nullptr) return TakeList(argument);
+    argument = ExampleOf(argument);
+  }
   if (argument.isList()) {
     Operand::List items;
     argument = MapList(argument, [&](IValue item) {
@@ -131,6 +124,17 @@ Operand OperatorRecording::TakeArgument(IValue& argument,
           : "pass dense tensors, numbers and strings alone");
 }
 
+Operand OperatorRecording::TakeList(IValue& argument) {
+  const Leaf list = recorder_.TakeLeaf(argument, *trace_.path());
+  varies_ = true;
+  argument = ExampleOf(argument);
+  for (const IValue& item : argument.toListRef()) {
+    if (item.isTensor())
+      tensors_.push_back({{}, item.toTensor(), list.operand.value()});
+  }
+  return list.operand;
+}
+
 void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
   // A literal such as torch.tensor([1, 2]) is made anew on each call, and may
   // be written.
@@ -138,7 +142,7 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
       !TracedTensor::Of(arguments[0].toTensor())) {
     schema_ = ir::FindOperator("aten.lift_fresh_copy.default");
     borrows_memory_ = !arguments[0].toTensor().storage().resizable();
-    arguments[0] = arguments[0].toTensor().detach().clone();
+    arguments[0] = recorder_.InternLiteral(arguments[0].toTensor());
   }
   if (schema_->base_name == kSetDataCheck) {
     trace_.Refuse(
@@ -163,7 +167,7 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
                        : std::optional(tensors_[0].example.device().type()));
 }
 
-void OperatorRecording::RefuseOutsideWrites() {
+void OperatorRecording::PrepareWrites() {
   ir::Effects effects = ir::EffectsOf(*node_);
   varies_ |= effects.draws_random;
   if (effects.is_opaque) {  // Its schema is all that there is to go by.
@@ -176,12 +180,22 @@ void OperatorRecording::RefuseOutsideWrites() {
   }
   for (const TensorArgument& tensor : tensors_) {
     if (std::ranges::count(effects.written, tensor.value) == 0) continue;
-    auto found = recorder_.outside_storages_.find(
-        tensor.example.storage().unsafeGetStorageImpl());
-    if (found == recorder_.outside_storages_.end()) continue;
+    const TracedTensor* traced = TracedTensor::Of(tensor.given);
+    if ((schema_->changes_shape_in_place || schema_->IndexOf("out")) &&
+        (traced == nullptr || !traced->is_local()) && trace_.path()->outer) {
+      trace_.Refuse(
+          "a branch or a loop may change the shape of an outer tensor in place",
+          "", "use the out-of-place form of the operator");
+    }
+    const std::string* name = recorder_.ProtectedName(tensor.example);
+    if (name == nullptr) {
+      if (const auto& journal = trace_.path()->journal)
+        journal->BeforeWrite(tensor.example);
+      continue;
+    }
     trace_.Refuse(
         "the model writes to memory that outlives the call",
-        absl::StrCat(schema_->name, " writes to ", found->second.name),
+        absl::StrCat(schema_->name, " writes to ", *name),
         "call model.eval() if it is training; or else write to a clone(), or "
         "pass "
         "that tensor in as an argument");
@@ -218,14 +232,51 @@ IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
   }
   const at::Tensor& tensor = example.toTensor();
   place.rank = static_cast<int>(tensor.dim());
+  const std::vector<ir::SizeExpr> sizes =
+      InferSizes(*node_, place, trace_.facts());
   ir::Value* value = producer.AddResult(
-      recorder_.TypeOf(tensor, InferSizes(*node_, place, trace_.facts())));
+      has_true_sizes_
+          ? recorder_.TypeOf(tensor, sizes)
+          : recorder_.Complete(
+                {{}, recorder_.TypeOf(tensor, {}).WithSizes(sizes), example}));
+  trace_.Learn(value->type());
+  bool is_new = true;
   for (const TensorArgument& argument : tensors_) {
-    if (!is_written || !argument.example.is_same(tensor)) continue;
-    TracedTensor::Of(argument.given)->Rebind(value, varies_);
+    is_new &= !argument.example.is_alias_of(tensor);
+    if (!is_written || !argument.example.is_same(tensor) ||
+        !argument.given.defined())
+      continue;
+    TracedTensor::Of(argument.given)->Rebind(value, tensor, varies_);
     return argument.given;
   }
+  if (is_new && trace_.path()->journal) trace_.path()->journal->NoteNew(tensor);
   return recorder_.MakeTraced(tensor, value, varies_);
+}
+
+IValue OperatorRecording::TraceList(const IValue& example) {
+  const TensorArgument& whole = tensors_.at(0);
+  const ir::Type type =
+      ir::Type::List(whole.value->type().WithSizes(InferPieceSizes(*node_)));
+  const IValue list =
+      recorder_.Give({node_->AddResult(type), type, example,
+                      recorder_.ProtectedName(whole.example) != nullptr});
+  return c10::List<at::Tensor>({list.toListRef()[0].toTensor()});
+}
+
+void OperatorRecording::Compute(std::vector<IValue>& values) {
+  const c10::NoGradGuard no_grad;
+  if (!trace_.path()->is_supposed) return schema_->handle->callBoxed(values);
+  has_true_sizes_ = RunOnStandIns(
+      *node_, trace_.symbols(), values,
+      [&](const ir::Value& value, const at::Tensor& example,
+          const at::Tensor& stand_in) {
+        const std::string* name = recorder_.ProtectedName(example);
+        if (name != nullptr) recorder_.Protect(stand_in, *name);
+        for (TensorArgument& tensor : tensors_) {
+          if (tensor.value == &value && tensor.given.defined())
+            tensor.example = stand_in;
+        }
+      });
 }
 
 IValue OperatorRecording::TraceResult(const c10::Argument& declared,
@@ -233,6 +284,8 @@ IValue OperatorRecording::TraceResult(const c10::Argument& declared,
   const bool is_written =
       declared.alias_info() && declared.alias_info()->isWrite();
   if (!example.isList()) return TraceItem(*node_, example, {}, is_written);
+  const bool count_varies = CountVaries(*node_, trace_.facts());
+  if (count_varies && recorder_.keeps_lists_whole) return TraceList(example);
   const TypeKind element = example.toList().elementType()->kind();
   ir::Value* list = node_->AddResult(
       ir::Type::List(element == TypeKind::IntType     ? ir::Type::Int()
@@ -242,6 +295,9 @@ IValue OperatorRecording::TraceResult(const c10::Argument& declared,
                          ? ir::Type::Optional(ir::Type::AnyTensor())
                          : ir::Type::AnyTensor()));
   ir::Node* unpack = trace_.Append(ir::NodeKind::kPrimitive, "unpack", {list});
+  if (count_varies)
+    trace_.NoteCountCheck(unpack,
+                          static_cast<int64_t>(example.toListRef().size()));
   ResultPlace place{.pieces = static_cast<int>(example.toListRef().size())};
   return MapList(example, [&](const IValue& item) {
     IValue traced = TraceItem(*unpack, item, place, is_written);
@@ -260,13 +316,14 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
     return;
   }
   AppendNode(values);
-  RefuseOutsideWrites();
+  PrepareWrites();
   FixRank();
-  recorder_.log().Add(*schema_, /*may_be_cached=*/!varies_,
-                      node_->origin.location);
+  if (trace_.path()->is_logged) {
+    recorder_.log().Add(*schema_, /*may_be_cached=*/!varies_,
+                        node_->origin.location);
+  }
   try {
-    const c10::NoGradGuard no_grad;
-    schema_->handle->callBoxed(values);
+    Compute(values);
   } catch (const std::exception& error) {
     trace_.NoteError(ir::MessageOf(error));
     throw;

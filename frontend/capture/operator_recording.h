@@ -22,7 +22,7 @@ class OperatorRecording {
 
  private:
   struct TensorArgument {
-    at::Tensor given;
+    at::Tensor given;  // Undefined for an item of a traced list.
     at::Tensor example;
     ir::Value* value;
   };
@@ -30,7 +30,11 @@ class OperatorRecording {
   // Returns the operand, and puts the example in the place of `argument`.
   ir::Operand TakeArgument(c10::IValue& argument, const c10::TypePtr& type);
   void AppendNode(std::vector<c10::IValue>& arguments);
-  void RefuseOutsideWrites();
+  ir::Operand TakeList(c10::IValue& argument);
+  // Refuses those that outlive the call, and has the path remember the others.
+  void PrepareWrites();
+  void Compute(std::vector<c10::IValue>& values);
+  c10::IValue TraceList(const c10::IValue& example);
   void FixRank();
   c10::IValue TraceResult(const c10::Argument& declared,
                           const c10::IValue& example);
@@ -43,6 +47,8 @@ class OperatorRecording {
   std::vector<TensorArgument> tensors_;
   ir::Node* node_ = nullptr;
   bool varies_ = false;
+  bool has_true_sizes_ =
+      true;  // If not, the results cannot check the shape rule.
   bool borrows_memory_ =
       false;  // As `from_numpy` does, though the node copies.
 };

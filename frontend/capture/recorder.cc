@@ -4,11 +4,13 @@
 
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/strings/str_cat.h"
+#include "frontend/capture/journal.h"
 #include "frontend/capture/operator_recording.h"
 #include "frontend/capture/tidy.h"
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
+#include "ir/lists.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/verifier.h"
@@ -60,7 +62,9 @@ void RemoveUnusedConstants(ir::Program& program) {
 
 Recorder::Recorder(Host& host, bool refuses_leftovers)
     : host_(host),
-      trace_(AddForward(program_), [&host] { return host.Locate(); }),
+      trace_(
+          AddForward(program_), [&host] { return host.Locate(); },
+          [&host](const Question& question) { return host.Ask(question); }),
       session_(std::make_shared<Session>()) {
   TORCH_CHECK(current_recorder == nullptr, "this thread is recording already");
   session_->trace = &trace_;
@@ -141,9 +145,27 @@ void Recorder::Protect(const at::Tensor& tensor, std::string name) {
                                 Protected{tensor.storage(), std::move(name)});
 }
 
-ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {
+const std::string* Recorder::ProtectedName(const at::Tensor& example) const {
+  if (!example.has_storage()) return nullptr;
+  const auto found =
+      outside_storages_.find(example.storage().unsafeGetStorageImpl());
+  return found == outside_storages_.end() ? nullptr : &found->second.name;
+}
+
+at::Tensor Recorder::InternLiteral(const at::Tensor& literal) {
+  at::Tensor copy = literal.detach().clone();
+  if (!copy.is_cpu() || !copy.is_contiguous()) return copy;
+  const std::string key = absl::StrCat(
+      ir::StaticTypeOf(copy).value_or(ir::Type()).ToString(),
+      std::string_view(static_cast<const char*>(copy.const_data_ptr()),
+                       copy.nbytes()));
+  return literals_.try_emplace(key, std::move(copy)).first->second;
+}
+
+ir::Value* Recorder::ValueOf(const at::Tensor& tensor, const Path* viewer) {
   if (const TracedTensor* traced = TracedTensor::Of(tensor)) {
-    return traced->value() ? traced->value() : ValueOf(traced->example());
+    ir::Value* value = traced->value(viewer);
+    return value != nullptr ? value : ValueOf(traced->example());
   }
   if (!outsiders_.contains(tensor.unsafeGetTensorImpl())) {
     const ir::Type type =
@@ -159,7 +181,7 @@ ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {
   }
   Outsider& outsider = outsiders_.at(tensor.unsafeGetTensorImpl());
   if (outsider.value == nullptr) {
-    outsider.value = trace_.Append(ir::NodeKind::kParam, outsider.weight, {})
+    outsider.value = trace_.AppendParam(outsider.weight)
                          ->AddResult(program_.weights.at(outsider.weight).type);
     const std::string stem =
         outsider.weight.substr(0, outsider.weight.find('#'));
@@ -168,7 +190,8 @@ ir::Value* Recorder::ValueOf(const at::Tensor& tensor) {
   return outsider.value;
 }
 
-std::optional<Number> Recorder::SymbolicNumberOf(const c10::IValue& value) {
+std::optional<Number> Recorder::SymbolicNumberOf(const c10::IValue& value,
+                                                 const Path* viewer) {
   c10::SymNode node;
   if (value.isSymInt()) node = value.toSymInt().toSymNode();
   if (value.isSymFloat()) node = value.toSymFloat().toSymNodeImpl();
@@ -178,32 +201,124 @@ std::optional<Number> Recorder::SymbolicNumberOf(const c10::IValue& value) {
     node = host_.NumberBehind(value.toTensor());
   }
   if (!node) return std::nullopt;
-  return TracedNumber::Of(host_.Unwrap(std::move(node))).number();
+  return TracedNumber::Of(host_.Unwrap(std::move(node))).number(viewer);
 }
 
-ir::Operand Recorder::LeafOperand(const c10::IValue& leaf) {
-  if (std::optional<Number> number = SymbolicNumberOf(leaf))
-    return number->operand;
-  if (leaf.isTensor()) return ValueOf(leaf.toTensor());
-  return ir::ToConstant(leaf).value();
-}
-
-c10::IValue Recorder::AddInput(const std::string& path,
-                               const c10::IValue& example) {
-  ir::Region& body = program_.functions[0]->body();
-  if (!example.isTensor()) {
-    const ir::Operand number = ir::ToConstant(example).value();
-    ir::Value* value = body.AddArgument(trace_.TypeFor(number));
-    value->set_name(path);
-    return TracedNumber::ToIValue({value, number});
+Leaf Recorder::TakeLeaf(const c10::IValue& value, const Path& viewer) {
+  const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  if (const TracedList* list = TracedList::Behind(value)) {
+    if (list->session->TraceHere() == nullptr)
+      return TakeLeaf(list->leaf.example, viewer);
+    trace_.RequireVisible(*list->path, viewer);
+    return list->leaf;
   }
-  ir::Value* value = body.AddArgument(TypeOf(example.toTensor(), {}));
+  if (value.isList()) {
+    Leaf list{{}, ir::Type::List(ir::Type::None())};
+    ir::Operand::List operands;
+    std::vector<c10::IValue> examples;
+    for (const c10::IValue& item : value.toListRef()) {
+      Leaf leaf = TakeLeaf(item, viewer);
+      operands.push_back(std::move(leaf.operand));
+      examples.push_back(std::move(leaf.example));
+      // Only `from_list` is given numbers of several types, and it ignores
+      // this.
+      if (operands.size() == 1 ||
+          list.type.elements()[0].kind() == leaf.type.kind()) {
+        list.type = CommonType(list.type, ir::Type::List(leaf.type));
+      }
+      list.is_protected |= leaf.is_protected;
+    }
+    return {std::move(operands), list.type, ir::ListOf(examples),
+            list.is_protected};
+  }
+  if (const std::optional<Number> number = SymbolicNumberOf(value, &viewer)) {
+    return {number->operand, ir::TypeOf(number->operand).value(),
+            ir::ToIValue(number->example)};
+  }
+  if (!value.isTensor()) {
+    const ir::Operand constant = ir::ToConstant(value).value();
+    return {constant, ir::TypeOf(constant).value(), value};
+  }
+  ir::Value* tensor = ValueOf(value.toTensor(), &viewer);
+  const TracedTensor* traced = TracedTensor::Of(value.toTensor());
+  const at::Tensor& example =
+      traced != nullptr ? traced->example() : value.toTensor();
+  return {tensor, tensor->type(), example, ProtectedName(example) != nullptr};
+}
+
+ir::Type Recorder::Complete(const Leaf& leaf) {
+  auto complete = [&](const ir::SizeExpr& size, int64_t example) {
+    return size.is_known() ? size : trace_.symbols().AddSymbol(example);
+  };
+  if (leaf.type.kind() == ir::Type::Kind::kInt) {
+    return ir::Type::Int(complete(leaf.type.int_value(), leaf.example.toInt()));
+  }
+  if (!leaf.type.is_tensor()) return leaf.type;
+  std::vector<ir::SizeExpr> sizes = leaf.type.sizes();
+  for (int d = 0; d < leaf.type.rank(); ++d) {
+    sizes[d] = complete(sizes[d], leaf.example.toTensor().size(d));
+  }
+  return leaf.type.WithSizes(std::move(sizes));
+}
+
+c10::IValue Recorder::Give(Leaf leaf) {
+  const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  if (leaf.example.isList()) {
+    if (const auto* items = leaf.operand.As<ir::Operand::List>()) {
+      leaf.operand = trace_.Append(ir::NodeKind::kPrimitive, "list", *items)
+                         ->AddResult(leaf.type);
+    }
+    c10::IValue list = TracedList::ToIValue(std::move(leaf));
+    if (const c10::IValue& item = list.toListRef()[0]; item.isTensor()) {
+      host_.Present(item.toTensor());
+    }
+    return list;
+  }
+  if (leaf.operand.is_constant()) return ir::ToIValue(leaf.operand);
+  ir::Value* value = leaf.operand.value();
+  if (!value->type().is_tensor() && !value->type().is_number()) {
+    // Only the program's results are typed this loosely, and nothing computes
+    // on them.
+    return MakeTraced(ir::ListToTensor({}, at::kFloat), value, /*varies=*/true);
+  }
+  if (!leaf.example.isTensor()) {
+    return TracedNumber::ToIValue(
+        {value, ir::ToConstant(leaf.example).value()});
+  }
+  trace_.Learn(value->type());
+  at::Tensor example = leaf.example.toTensor();
+  if (leaf.is_protected && ProtectedName(example) == nullptr) {
+    Protect(example = example.clone(), "what is a weight on some path");
+  }
+  return MakeTraced(example, value, /*varies=*/true);
+}
+
+void Recorder::AddInput(const std::string& path, const c10::IValue& example) {
+  ir::Value* value = program_.functions[0]->body().AddArgument(
+      example.isTensor() ? TypeOf(example.toTensor(), {})
+                         : trace_.TypeFor(ir::ToConstant(example).value()));
   value->set_name(path);
   // Read now, so that later questions about these sizes refer to the inputs.
   for (int d = 0; d < value->type().rank(); ++d) {
     trace_.SizeOf(value, d, example.toTensor().size(d));
   }
-  return MakeTraced(example.toTensor(), value, /*varies=*/true);
+}
+
+c10::IValue Recorder::SupplyInput(size_t index, const c10::IValue& example) {
+  const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  ir::Value* value = program_.functions[0]->body().arguments().at(index);
+  const ir::Type& type = value->type();
+  if (example.isInt())
+    trace_.symbols().Set(*type.int_value().symbol(), example.toInt());
+  if (!example.isTensor())
+    return TracedNumber::ToIValue({value, ir::ToConstant(example).value()});
+  const at::Tensor& tensor = example.toTensor();
+  for (int d = 0; d < type.rank(); ++d) {
+    trace_.symbols().Set(*type.sizes()[d].symbol(), tensor.size(d));
+  }
+  // The next path must not find its shape changed.
+  return MakeTraced(trace_.path()->outer ? tensor.detach() : tensor, value,
+                    /*varies=*/true);
 }
 
 void Recorder::EnterModule(const std::string& path, ir::Tree arguments,
@@ -211,7 +326,7 @@ void Recorder::EnterModule(const std::string& path, ir::Tree arguments,
   std::vector<ir::WeakValue> values;
   values.reserve(leaves.size());
   for (const c10::IValue& leaf : leaves)
-    values.emplace_back(LeafOperand(leaf).value());
+    values.emplace_back(TakeLeaf(leaf, *trace_.path()).operand.value());
   ir::ModuleCall& call = trace_.EnterModule(path);
   call.arguments = std::move(arguments);
   call.leaves = std::move(values);
@@ -222,13 +337,31 @@ void Recorder::ExitModule(ir::Tree result,
   ir::ModuleCall& call = trace_.ExitModule();
   call.result = std::move(result);
   for (const c10::IValue& leaf : leaves)
-    call.leaves.emplace_back(LeafOperand(leaf).value());
+    call.leaves.emplace_back(TakeLeaf(leaf, *trace_.path()).operand.value());
 }
 
 void Recorder::Record(const c10::OperatorHandle& op,
                       std::vector<c10::IValue>& stack) {
   const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  if (session_->is_paused) return RunPaused(op, stack);
   OperatorRecording(*this, op).Run(stack);
+}
+
+void Recorder::RunPaused(const c10::OperatorHandle& op,
+                         std::vector<c10::IValue>& stack) {
+  const ir::OperatorSchema& schema = ir::SchemaOf(op);
+  const Path& path = *trace_.path();
+  const size_t first = stack.size() - schema.arguments.size();
+  for (size_t i = 0; path.journal && i < schema.arguments.size(); ++i) {
+    if (!schema.arguments[i].is_written) continue;
+    ExampleOf(stack[first + i]).visit([&](const c10::IValue& item) {
+      if (item.isTensor()) path.journal->BeforeWrite(item.toTensor());
+      return false;
+    });
+  }
+  if (path.is_logged) log_.Add(schema);
+  const c10::NoGradGuard no_grad;
+  RunOnExamples(op, stack);
 }
 
 absl::StatusOr<ir::Program> Recorder::Finish(
@@ -236,21 +369,22 @@ absl::StatusOr<ir::Program> Recorder::Finish(
   ir::Function& function = *program_.functions[0];
   std::vector<ir::Operand> operands;
   for (const c10::IValue& result : results) {
-    function.result_types.push_back(
-        *ir::TypeOf(operands.emplace_back(LeafOperand(result))));
+    Leaf leaf = TakeLeaf(result, *trace_.path());
+    function.result_types.push_back(std::move(leaf.type));
+    operands.push_back(std::move(leaf.operand));
   }
   function.body().yield().set_operands(std::move(operands));
   function.body().yield().origin = trace_.Here();
   Stop();
-  WICK_RETURN_IF_ERROR(trace_.refusal());
-  WICK_RETURN_IF_ERROR(trace_.caught_error());
+  WICK_RETURN_IF_ERROR(trace_.path()->refusal);
+  WICK_RETURN_IF_ERROR(trace_.path()->caught_error);
   if (session_->used_on_another_thread) {
     return absl::UnimplementedError(
         "the model hands tensors to another thread, where they cannot be "
         "recorded; do that work "
         "on the calling thread");
   }
-  Tidy(function);
+  Tidy(function, call_aliases_);
   RemoveUnusedConstants(program_);
   method.function = function.name();
   program_.methods.push_back(std::move(method));

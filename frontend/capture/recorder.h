@@ -12,7 +12,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "c10/core/impl/LocalDispatchKeySet.h"
+#include "frontend/capture/leaf.h"
 #include "frontend/capture/operator_log.h"
+#include "frontend/capture/path_merging.h"
 #include "frontend/capture/session.h"
 #include "ir/program.h"
 
@@ -29,6 +31,8 @@ class Host {
 
   // The line of the user's source that is running.
   virtual std::shared_ptr<const ir::SourceLocation> Locate() = 0;
+  // Picks the answer that the open path goes on with.
+  virtual Answer Ask(const Question& question) = 0;
   // Is shown each new traced tensor before the model gets it.
   virtual void Present(const at::Tensor& traced) = 0;
   // The symbolic number that a wrapped-number tensor stands for, or null.
@@ -41,8 +45,8 @@ class Host {
 // construction until Stop. Each operator also runs on the example, for its
 // result's dtype and rank. Nothing outside the call is written.
 //
-// Methods throw where the model cannot be captured; `trace().refusal()` says
-// why.
+// Methods throw where the model cannot be captured; the open path's `refusal`
+// says why.
 class Recorder {
  public:
   Recorder(Host& host, bool refuses_leftovers);
@@ -55,13 +59,17 @@ class Recorder {
 
   Trace& trace() { return trace_; }
   OperatorLog& log() { return log_; }
-  const Session& session() const { return *session_; }
+  Session& session() { return *session_; }
+  // A null alias marks a call on a path that was given up.
+  CallAliases& call_aliases() { return call_aliases_; }
 
   void AddModule(ir::ModuleInfo module);
   void AddWeight(const std::string& key, ir::WeightKey::Kind kind,
                  const at::Tensor& tensor);
-  // Returns the traced tensor or number to pass in the place of `example`.
-  c10::IValue AddInput(const std::string& path, const c10::IValue& example);
+  void AddInput(const std::string& path, const c10::IValue& example);
+  // Returns the traced tensor or number to pass as that input. On a path of its
+  // own, `example` may be another of the same dtype and rank.
+  c10::IValue SupplyInput(size_t index, const c10::IValue& example);
 
   void EnterModule(const std::string& path, ir::Tree arguments,
                    const std::vector<c10::IValue>& leaves);
@@ -69,6 +77,16 @@ class Recorder {
 
   // Runs and records the operator whose arguments end `stack`.
   void Record(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack);
+  // While it is set, an operator whose count of results varies gives a
+  // TracedList.
+  bool keeps_lists_whole = false;
+
+  // `value` is seen from `viewer`, which may have ended.
+  Leaf TakeLeaf(const c10::IValue& value, const Path& viewer);
+  // The leaf's type, with a new symbol for each unknown size.
+  ir::Type Complete(const Leaf& leaf);
+  // The traced value for a leaf on the open path.
+  c10::IValue Give(Leaf leaf);
 
   void Stop();
   // Stops, and returns the program with `method` as its entry point.
@@ -84,10 +102,16 @@ class Recorder {
                         bool varies);
   // Has any write to the memory of `tensor` refused, under that name.
   void Protect(const at::Tensor& tensor, std::string name);
-  ir::Value* ValueOf(const at::Tensor& tensor);
+  // The name under which it is protected, or null.
+  const std::string* ProtectedName(const at::Tensor& example) const;
+  ir::Value* ValueOf(const at::Tensor& tensor, const Path* viewer = nullptr);
+  // The same tensor for each literal with these numbers, so that runs match.
+  at::Tensor InternLiteral(const at::Tensor& literal);
   // Null unless `value` is a symbolic number.
-  std::optional<Number> SymbolicNumberOf(const c10::IValue& value);
-  ir::Operand LeafOperand(const c10::IValue& leaf);
+  std::optional<Number> SymbolicNumberOf(const c10::IValue& value,
+                                         const Path* viewer = nullptr);
+  void RunPaused(const c10::OperatorHandle& op,
+                 std::vector<c10::IValue>& stack);
 
   Host& host_;
   ir::Program program_;
@@ -103,6 +127,8 @@ class Recorder {
     ir::Value* value = nullptr;
   };
   absl::flat_hash_map<const c10::TensorImpl*, Outsider> outsiders_;
+  absl::flat_hash_map<std::string, at::Tensor> literals_;
+  CallAliases call_aliases_;
   struct Protected {
     c10::Storage storage;
     std::string name;

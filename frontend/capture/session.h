@@ -18,11 +18,16 @@ struct Session {
   // The session that is recording on this thread, or null.
   static std::shared_ptr<Session>& Current();
 
+  // For code that has looked into the list that stands for a TracedList.
+  [[noreturn]] static void RefuseItemOfList();
+
   // The trace to record on, or null if a value of this session counts as a
   // constant here.
   Trace* TraceHere();
 
   std::atomic<Trace*> trace = nullptr;  // Null once the recording is over.
+  // While it is paused, its values act as their examples.
+  bool is_paused = false;
   // Whether using a value of an earlier session is a reason to refuse.
   bool refuses_leftovers = false;
   std::atomic<bool> used_on_another_thread = false;

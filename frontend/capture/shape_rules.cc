@@ -288,7 +288,13 @@ Sizes Split(const Call& call) {
 Sizes Join(const Call& call, bool is_stack) {
   const auto* parts = call["tensors"].As<Operand::List>();
   const auto dim = Dim(call["dim"], call.place.rank);
-  if (parts == nullptr || !dim) return {};
+  if (!dim) return {};
+  if (parts == nullptr) {
+    const Sizes each = call["tensors"].value()->type().elements()[0].sizes();
+    // `cat` skips empty tensors of rank 1, whatever the others' rank.
+    if (each.size() + is_stack != call.place.rank) return {};
+    return Splice(each, *dim, *dim + !is_stack, {SizeExpr::Unknown()});
+  }
   Sizes sizes;
   SizeExpr total;
   for (const Operand& part : *parts) {
@@ -533,10 +539,44 @@ Rule RuleFor(const ir::Node& node, const ResultPlace& place) {
 
 std::vector<SizeExpr> InferSizes(const ir::Node& node, const ResultPlace& place,
                                  const ir::Facts& facts) {
-  const Rule rule = RuleFor(node, place);
+  // The rules look into lists, which they cannot where the length varies.
+  const bool takes_traced_list =
+      std::ranges::any_of(node.operands(), [](const Operand& operand) {
+        return operand.value() &&
+               operand.value()->type().kind() == ir::Type::Kind::kList;
+      });
+  Rule rule = RuleFor(node, place);
+  if (takes_traced_list && rule != Cat && rule != Stack) rule = nullptr;
   const Sizes sizes = rule != nullptr ? rule({node, place, facts}) : Sizes();
   return sizes.size() == place.rank ? sizes
                                     : Sizes(place.rank, SizeExpr::Unknown());
+}
+
+bool CountVaries(const ir::Node& node, const ir::Facts& facts) {
+  std::string_view name = PlainNameOf(*ir::FindOperator(node.name()));
+  name = absl::StripSuffix(absl::StripPrefix(name, "unsafe_"), "_copy");
+  const bool follows_size =
+      name == "unbind" || name == "split" || name == "chunk";
+  if (!follows_size && name != "split_with_sizes" && name != "tensor_split")
+    return false;
+  const Sizes input = SizesOf(node.operand(0));
+  const std::optional<size_t> dim =
+      Dim(ir::ArgumentOf(node, "dim"), input.size());
+  if (!dim) return false;
+  if (name != "unbind") {
+    if (node.operand(1).As<Operand::List>()) return false;
+    if (node.operand(1).value() != nullptr) return true;
+  }
+  const ir::Range range = facts.RangeOf(input[*dim]);
+  return follows_size && range.low != range.high;
+}
+
+std::vector<SizeExpr> InferPieceSizes(const ir::Node& node) {
+  const Sizes input = SizesOf(node.operand(0));
+  const size_t dim = Dim(ir::ArgumentOf(node, "dim"), input.size()).value();
+  const bool drops = ir::BaseNameOf(node).starts_with("aten.unbind");
+  return Splice(input, dim, dim + 1,
+                drops ? Sizes() : Sizes{SizeExpr::Unknown()});
 }
 
 std::vector<int> DimensionsDecidingRank(const ir::Node& node) {

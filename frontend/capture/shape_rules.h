@@ -23,6 +23,12 @@ std::vector<ir::SizeExpr> InferSizes(const ir::Node& node,
                                      const ResultPlace& place,
                                      const ir::Facts& facts);
 
+// Whether `node` cuts a tensor into a number of pieces that depends on the
+// inputs.
+bool CountVaries(const ir::Node& node, const ir::Facts& facts);
+// For such a node: the sizes that all its pieces have.
+std::vector<ir::SizeExpr> InferPieceSizes(const ir::Node& node);
+
 // The dimensions of the first operand whose being 1 decides the result's rank.
 std::vector<int> DimensionsDecidingRank(const ir::Node& node);
 

@@ -14,7 +14,11 @@ using ir::NodeKind;
 void RemoveUnusedQuestions(ir::Function& function) {
   const std::vector<Node*> nodes = ir::CollectPostOrder(function.body());
   for (Node* node : std::views::reverse(nodes)) {
-    if ((node->primitive() || node->kind() == NodeKind::kParam) &&
+    const bool is_empty_branch =
+        node->kind() == NodeKind::kIf &&
+        node->region(0).nodes().size() + node->region(1).nodes().size() == 2;
+    if ((node->primitive() || node->kind() == NodeKind::kParam ||
+         is_empty_branch) &&
         !node->HasUsedResults() && ir::EffectsOf(*node).IsRemovable()) {
       node->Erase();
     }
@@ -43,11 +47,54 @@ void HoistGuards(ir::Function& function) {
   }
 }
 
+void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
+  using ir::ModuleCall;
+  auto resolve = [&](const ModuleCall* call) {
+    for (auto found = aliases.find(call);
+         found != aliases.end() && found->second; found = aliases.find(call)) {
+      call = found->second;
+    }
+    return call;
+  };
+  const std::vector<Node*> nodes = ir::CollectPreOrder(function.body());
+  absl::flat_hash_set<const ModuleCall*> needed;
+  auto need = [&](const ModuleCall* call) {
+    while ((call = resolve(call)) != nullptr && needed.insert(call).second)
+      call = call->parent;
+  };
+  for (const Node* node : nodes) need(node->origin.call);
+  for (const ModuleCall& call : function.calls) {
+    if (!aliases.contains(&call)) need(&call);
+  }
+  std::deque<ModuleCall> kept;
+  absl::flat_hash_map<const ModuleCall*, ModuleCall*> moved = {
+      {nullptr, nullptr}};
+  absl::flat_hash_map<std::string, int> counts;
+  // A parent that stands for a later record must still come before its
+  // children.
+  auto keep = [&](auto& again, const ModuleCall* call) -> ModuleCall* {
+    call = resolve(call);
+    if (const auto found = moved.find(call); found != moved.end())
+      return found->second;
+    const ModuleCall* parent = again(again, call->parent);
+    ModuleCall& copy = kept.emplace_back(*call);
+    copy.parent = parent;
+    copy.index = counts[copy.path]++;
+    return moved[call] = &copy;
+  };
+  for (const ModuleCall& call : function.calls) {
+    if (needed.contains(&call)) keep(keep, &call);
+  }
+  for (Node* node : nodes) node->origin.call = keep(keep, node->origin.call);
+  function.calls = std::move(kept);
+}
+
 }  // namespace
 
-void Tidy(ir::Function& function) {
+void Tidy(ir::Function& function, const CallAliases& aliases) {
   RemoveUnusedQuestions(function);
   HoistGuards(function);
+  RemoveRepeatedCalls(function, aliases);
 }
 
 }  // namespace wick::capture

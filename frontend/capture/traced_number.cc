@@ -9,6 +9,7 @@ namespace wick::capture {
 TracedNumber::TracedNumber(Number number) : number_(std::move(number)) {
   if (number_.operand.is_constant()) return;
   session_ = Session::Current();
+  path_ = session_->trace.load()->path();
   ++session_->varying_values;
 }
 
@@ -36,9 +37,12 @@ TracedNumber& TracedNumber::Of(const c10::SymNode& node) {
   return *traced;
 }
 
-Number TracedNumber::number() const {
-  return session_ && session_->TraceHere() ? number_
-                                           : Number::Constant(number_.example);
+Number TracedNumber::number(const Path* viewer) const {
+  Trace* trace = session_ ? session_->TraceHere() : nullptr;
+  if (list) Session::RefuseItemOfList();
+  if (trace == nullptr) return Number::Constant(number_.example);
+  trace->RequireVisible(*path_, viewer != nullptr ? *viewer : *trace->path());
+  return trace->Present(number_);
 }
 
 Number TracedNumber::Apply(ir::Primitive primitive, const Number& other) const {
@@ -53,7 +57,7 @@ Number TracedNumber::Apply(ir::Primitive primitive, const Number& other) const {
 
 ir::Operand TracedNumber::Fix() const {
   Trace* trace = session_ ? session_->TraceHere() : nullptr;
-  return trace != nullptr ? trace->Fix(number_) : number_.example;
+  return trace != nullptr ? trace->Fix(number()) : number().example;
 }
 
 std::optional<int64_t> TracedNumber::constant_int() {

@@ -9,6 +9,8 @@
 
 namespace wick::capture {
 
+struct TracedList;
+
 // An int, a float or a bool that stands for a value of the graph, in the form
 // that LibTorch and its Python bindings pass around.
 class TracedNumber final : public c10::SymNodeImpl {
@@ -22,11 +24,11 @@ class TracedNumber final : public c10::SymNodeImpl {
   explicit TracedNumber(Number number);
   ~TracedNumber() override;
 
-  // As the current recording sees it.
-  Number number() const;
+  // As the current recording sees it, from `viewer` or else from the open path.
+  Number number(const Path* viewer = nullptr) const;
   // `other` is ignored if one operand is enough.
   Number Apply(ir::Primitive primitive, const Number& other) const;
-  // The example's value, which later calls must then have too.
+  // A plain number, which later calls must then have too.
   ir::Operand Fix() const;
 
   bool is_int() override { return number_.example.As<int64_t>() != nullptr; }
@@ -104,12 +106,15 @@ class TracedNumber final : public c10::SymNodeImpl {
   // A check of an operator's arguments, which the operator makes again on each
   // run.
   bool expect_true(const char*, int64_t) override {
-    return number_.example == true;
+    return number_.example == true || (path_ && path_->is_supposed);
   }
+
+  std::shared_ptr<const TracedList> list;  // If it only refers to one.
 
  private:
   Number number_;
   std::shared_ptr<Session> session_;  // Null for a constant.
+  std::shared_ptr<Path> path_;
 };
 
 }  // namespace wick::capture

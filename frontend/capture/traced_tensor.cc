@@ -49,7 +49,11 @@ TracedTensor::TracedTensor(const at::Tensor& example, ir::Value* value,
   session_->varying_values += varies_;
   const std::lock_guard lock(session_->mutex);
   session_->tensors.insert(this);
-  if (session_->trace == nullptr) Retire();
+  if (const Trace* trace = session_->trace) {
+    path_ = trace->path();
+  } else {
+    Retire();
+  }
 }
 
 TracedTensor::~TracedTensor() {
@@ -65,9 +69,11 @@ void TracedTensor::release_resources() {
   example_.reset();
 }
 
-ir::Value* TracedTensor::value() const {
+ir::Value* TracedTensor::value(const Path* viewer) const {
   Trace* trace = session_->TraceHere();
+  if (list) Session::RefuseItemOfList();
   if (trace == nullptr) return nullptr;
+  trace->RequireVisible(*path_, viewer != nullptr ? *viewer : *trace->path());
   if (!example_.sizes().equals(bound_sizes_)) {
     trace->Refuse(
         "a tensor's shape was changed in place, under another name",
@@ -77,13 +83,42 @@ ir::Value* TracedTensor::value() const {
   return value_;
 }
 
-void TracedTensor::Rebind(ir::Value* value, bool varies) {
+bool TracedTensor::is_local() const {
+  const Trace* trace = session_->TraceHere();
+  return trace == nullptr || &path_->Owner() == trace->path().get();
+}
+
+void TracedTensor::Rebind(ir::Value* value, const at::Tensor& example,
+                          bool varies) {
+  session_->varying_values += varies && !varies_;
+  varies_ |= varies;
+  if (!is_local()) return;
   value_ = value;
+  example_ = example;
   bound_sizes_ = example_.sizes().vec();
   sizes_.clear();
   strides_.clear();
-  session_->varying_values += varies && !varies_;
-  varies_ |= varies;
+}
+
+void TracedTensor::ForgetOtherPaths() const {
+  const std::shared_ptr<Path>& path = session_->TraceHere()->path();
+  if (answers_path_ == path) return;
+  // Each run from one start must ask alike, so an answer is kept for one path
+  // only.
+  answers_path_ = path;
+  sizes_.clear();
+  strides_.clear();
+}
+
+c10::IntArrayRef TracedTensor::FixAll(c10::SymIntArrayRef numbers,
+                                      c10::IntArrayRef example) const {
+  if (!std::ranges::equal(numbers.vec(), example, {}, Fix)) {
+    session_->TraceHere()->Refuse(
+        "an operator needs plain sizes, on a path that the example does not "
+        "take",
+        "", "add an example that takes this path");
+  }
+  return example;
 }
 
 c10::SymInt TracedTensor::Ask(Primitive primitive,
@@ -102,6 +137,7 @@ int64_t TracedTensor::dim_custom() const {
 
 c10::SymIntArrayRef TracedTensor::sym_sizes_custom() const {
   if (value() == nullptr) return example_.sym_sizes();
+  ForgetOtherPaths();
   for (int d = static_cast<int>(sizes_.size()); d < example_.dim(); ++d) {
     const Number size =
         session_->TraceHere()->SizeOf(value(), d, example_.size(d));
@@ -112,6 +148,7 @@ c10::SymIntArrayRef TracedTensor::sym_sizes_custom() const {
 
 c10::SymIntArrayRef TracedTensor::sym_strides_custom() const {
   if (value() == nullptr) return example_.sym_strides();
+  ForgetOtherPaths();
   for (int d = static_cast<int>(strides_.size()); d < example_.dim(); ++d) {
     strides_.push_back(Ask(Primitive::kStride, {d}, example_.stride(d)));
   }
@@ -145,13 +182,11 @@ int64_t TracedTensor::size_custom(int64_t d) const {
 }
 
 c10::IntArrayRef TracedTensor::sizes_custom() const {
-  std::ranges::for_each(sym_sizes_custom(), Fix);
-  return example_.sizes();
+  return FixAll(sym_sizes_custom(), example_.sizes());
 }
 
 c10::IntArrayRef TracedTensor::strides_custom() const {
-  std::ranges::for_each(sym_strides_custom(), Fix);
-  return example_.strides();
+  return FixAll(sym_strides_custom(), example_.strides());
 }
 
 int64_t TracedTensor::numel_custom() const { return Fix(sym_numel_custom()); }
@@ -174,6 +209,7 @@ c10::SymBool TracedTensor::sym_is_non_overlapping_and_dense_custom() const {
 
 c10::intrusive_ptr<c10::TensorImpl> TracedTensor::shallow_copy_and_detach(
     const c10::VariableVersion&, bool) const {
+  value();  // The copy belongs to the open path, which must see this.
   return c10::make_intrusive<TracedTensor>(example_, value_, varies_, session_);
 }
 

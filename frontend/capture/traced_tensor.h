@@ -14,6 +14,8 @@ namespace wick::capture {
 inline constexpr c10::DispatchKey kRecordingKey =
     c10::DispatchKey::DeferredInit;
 
+struct TracedList;
+
 // What the model's Python gets in place of a tensor. It has no storage, so its
 // numbers can be reached only through operators, and its sizes are symbolic.
 class TracedTensor final : public c10::TensorImpl {
@@ -31,16 +33,26 @@ class TracedTensor final : public c10::TensorImpl {
 
   const at::Tensor& example() const { return example_; }
   bool varies() const { return varies_; }
-  // Null if it counts as a constant in the current recording.
-  ir::Value* value() const;
-  // Moves on to the result of an operator that wrote to it.
-  void Rebind(ir::Value* value, bool varies);
+  // Null if it counts as a constant in the current recording. It is used from
+  // `viewer`, or else from the open path.
+  ir::Value* value(const Path* viewer = nullptr) const;
+  // Whether it was made on the open path, so that no other path can see it.
+  bool is_local() const;
+  // Moves on to the result of an operator that wrote to it, if it is local. Its
+  // old value names the same memory, and is seen from everywhere that it is.
+  void Rebind(ir::Value* value, const at::Tensor& example, bool varies);
   // For one that outlives its recording: operators will go on to its example.
   // It has no such key until then, since `new_tensor` and its like would reject
   // it.
   void Retire();
 
+  std::shared_ptr<const TracedList> list;  // If it only refers to one.
+
  private:
+  void ForgetOtherPaths() const;
+  // Guards each of `numbers` at the example's.
+  c10::IntArrayRef FixAll(c10::SymIntArrayRef numbers,
+                          c10::IntArrayRef example) const;
   c10::SymInt Ask(ir::Primitive primitive, std::vector<ir::Operand> operands,
                   int64_t example) const;
 
@@ -72,6 +84,8 @@ class TracedTensor final : public c10::TensorImpl {
   ir::Value* value_;
   bool varies_;
   std::shared_ptr<Session> session_;
+  std::shared_ptr<Path> path_;
+  mutable std::shared_ptr<Path> answers_path_;  // The one that asked for these.
   mutable std::vector<c10::SymInt> sizes_;
   mutable std::vector<c10::SymInt> strides_;
 };

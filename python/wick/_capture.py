@@ -1,24 +1,29 @@
 """`wick.capture`: records a model, and proves what it can about the recording."""
 
 import contextlib
+import functools
 import itertools
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from wick import _C
-from wick._check import find_difference, log_as_recorded, observe
-from wick._errors import CaptureError, Error
-from wick._example import Example
+from wick._check import Outcome, find_difference, log_as_recorded, observe
+from wick._errors import CaptureError, Error, GuardError
+from wick._example import Arguments, Example
+from wick._flow import higher_order
+from wick._flow.plan import Plan
 from wick._program import Program
 from wick._recording import Recording, make_locator, record
+from wick._rewriter import CodeSwaps
 from wick._snapshot import Snapshot
 
 # A capture borrows the random generator and two of PyTorch's methods.
 _ONE_AT_A_TIME = threading.RLock()
+_MAX_RECORDINGS = 40
 
 
 def capture(
@@ -27,13 +32,14 @@ def capture(
     kwargs: Mapping[str, Any] | None = None,
     *,
     constants: Iterable[str] = (),
+    examples: Iterable[Any] = (),
 ) -> Program:
     """Turns a model into a program, from one example call.
 
-    Every size of every input stays dynamic. Where the model's Python needs an answer
-    from a size or a value, the program checks that later calls give the same answer,
-    and raises `GuardError` if they do not. The model and the example are left as they
-    were, and the program shares the model's weights.
+    Every size of every input stays dynamic, and branches and loops are kept. Where a
+    path cannot be, the program checks for it and raises `GuardError`; its `explain()`
+    lists those places. The model and the example are left as they were, and the
+    program shares the model's weights.
 
     Args:
         model: The module, in the mode that it should run in.
@@ -41,6 +47,8 @@ def capture(
         kwargs: Its keyword arguments.
         constants: Names of arguments whose numbers and bools are fixed at the
             example's. Others are inputs of the program.
+        examples: Further calls that the program must take, to fill in paths that it
+            would guard. Each is `args`, `kwargs` or a pair `(args, kwargs)`.
 
     Raises:
         CaptureError: The model does something that a program cannot hold. An error
@@ -69,14 +77,35 @@ def capture(
             raise CaptureError(
                 f"self.{name} is not initialized; call the model once first"
             )
+    constants = list(constants)
     example = Example(model.forward, tuple(args), kwargs or {}, constants)
-    with _ONE_AT_A_TIME, _uncompiled():
-        job = _Capture(model, example)
-        # Traced bools need the profiling hook. Failing that, a guard fixes them.
-        if example.has_bools and sys.getprofile() is None:
-            with contextlib.suppress(CaptureError):
-                return job.run(trace_bools=True)
-        return job.run(trace_bools=False)
+    others = [Example(model.forward, *_as_call(call), constants) for call in examples]
+    with _ONE_AT_A_TIME, _uncompiled(), higher_order.written_out():
+        job = _Capture(model)
+        program = job.run([example])
+        missing = [other for other in others if not job.takes(program, other, example)]
+        if missing:
+            program = job.run([example, *missing])
+            for other in others:
+                job.takes(program, other, example, must=True)
+        return program
+
+
+def _as_call(call: Any) -> Arguments:
+    if isinstance(call, torch.Tensor):
+        return (call,), {}
+    if isinstance(call, Mapping):
+        return (), dict(call)
+    if not isinstance(call, tuple | list):
+        raise TypeError(
+            f"each of examples must be a tuple, not a {type(call).__name__}"
+        )
+    is_pair = (
+        len(call) == 2
+        and isinstance(call[0], tuple | list)
+        and isinstance(call[1], Mapping)
+    )
+    return (tuple(call[0]), dict(call[1])) if is_pair else (tuple(call), {})
 
 
 @contextlib.contextmanager
@@ -90,23 +119,71 @@ def _uncompiled() -> Iterator[None]:
 
 
 class _Capture:
-    def __init__(self, model: torch.nn.Module, example: Example) -> None:
+    def __init__(self, model: torch.nn.Module) -> None:
         self._model = model
-        self._example = example
         self._locator = make_locator(model)
         self._before = Snapshot.of_model(model)
 
-    def run(self, *, trace_bools: bool) -> Program:
+    def run(self, examples: list[Example]) -> Program:
+        # Traced bools need the profiling hook. Failing that, each value is a path.
+        if examples[0].has_bools and sys.getprofile() is None:
+            with contextlib.suppress(CaptureError), CodeSwaps() as swaps:
+                return self._attempt(examples, Plan(swaps, len(examples) > 1), True)
+        swaps = CodeSwaps()
+        plan = Plan(swaps, hoists_guards=len(examples) > 1)
+        try:
+            with swaps:
+                return self._attempt(examples, plan, False)
+        except Exception as error:
+            if plan.is_empty:
+                raise
+            lines = [line.strip() for line in str(error).splitlines()]
+            why = [
+                line.removeprefix("why:").strip()
+                for line in lines
+                if line.startswith("why:")
+            ]
+            excuse = f"with all paths, {': '.join(lines[:1] + why)}"
+        # The example's own path may still be within reach, or fail in plainer words.
+        return self._attempt(examples, Plan(None, excuse=excuse), False)
+
+    def takes(
+        self, program: Program, example: Example, first: Example, must: bool = False
+    ) -> bool:
+        """Whether the program holds the example's path, and then that it is right."""
         with self._restoring():
-            first = self._record(self._example, trace_bools)
+            eager = observe(self._model, example)
+        try:
+            difference = self._find_difference(program, example, eager)
+        except GuardError as error:
+            if not must and example.has_form_of(first):
+                return False
+            raise CaptureError(
+                f"one of the examples cannot be filled in: {error}"
+            ) from None
+        except Error as error:
+            raise CaptureError(
+                f"one of the examples does not suit the first: {error}"
+            ) from None
+        self._require_same(difference)
+        return True
+
+    def _attempt(
+        self, examples: list[Example], plan: Plan, trace_bools: bool
+    ) -> Program:
+        record_once = functools.partial(self._record, plan, trace_bools)
+        with self._restoring():
+            first = record_once(examples, self._before)
             if first.has_leftovers or not self._before.is_untouched():
-                self._check_stateless(first, trace_bools)
+                self._check_stateless(first, functools.partial(record_once, examples))
         native = first.program
-        others = self._example.reorderings()
-        if others and all(self._records_as(native, e, trace_bools) for e in others):
+        others = zip(*[example.reorderings() for example in examples], strict=True)
+        alike = [self._records_as(native, record_once, list(other)) for other in others]
+        if alike and all(alike):
             native = native.with_any_key_order()
-        program = Program(native, self._example.classes)
-        self._check_against_eager(program, first.log)
+        program = Program(native, examples[0].classes)
+        plan.restore_code()
+        self._check_against_eager(program, examples[0], first.log)
         return program
 
     @contextlib.contextmanager
@@ -120,23 +197,40 @@ class _Capture:
         return CaptureError(_C.diagnostic(what, self._locator.definition, why, fix))
 
     def _record(
-        self, example: Example, trace_bools: bool, again: bool = False
+        self, plan: Plan, trace_bools: bool, examples: list[Example], start: Snapshot
     ) -> Recording:
-        try:
-            return record(
-                self._model,
-                example,
-                self._locator,
-                trace_bools=trace_bools,
-                refuse_leftovers=again,
-            )
-        except CaptureError:
-            raise
-        except Exception as error:
-            failure = error
+        """Records from `start` until that finds nothing new to rewrite or to join."""
+        for _ in range(_MAX_RECORDINGS):
+            try:
+                recording = record(
+                    self._model,
+                    examples,
+                    self._locator,
+                    plan,
+                    trace_bools=trace_bools,
+                    refuse_leftovers=start is not self._before,
+                )
+            except Exception as error:
+                if not plan.has_changed:
+                    raise self._explained(error, examples[0]) from (
+                        None if isinstance(error, CaptureError) else error
+                    )
+            else:
+                if not plan.has_changed:
+                    return recording
+            start.restore()
+        raise self._refusal("each recording finds more paths", "", "")
+
+    def _explained(self, failure: Exception, example: Example) -> Exception:
+        if isinstance(failure, CaptureError):
+            return failure
         self._before.restore()
-        observe(self._model, self._example)  # If eager fails too, that is the error.
-        raise CaptureError(
+        try:
+            observe(self._model, example)
+        except Exception as error:  # If eager fails too, that is the error.
+            error.__context__ = None
+            raise
+        return CaptureError(
             _C.diagnostic(
                 "the model runs in eager, but fails on traced values",
                 self._locator.of_error(failure),
@@ -144,13 +238,15 @@ class _Capture:
                 "write this step with torch operators; if it needs a plain number, "
                 "apply int() or float(), or name the argument in constants=",
             )
-        ) from failure
+        )
 
-    def _check_stateless(self, first: Recording, trace_bools: bool) -> None:
+    def _check_stateless(
+        self, first: Recording, record_from: Callable[[Snapshot], Recording]
+    ) -> None:
         """What a call leaves is harmless if the next does and leaves the same."""
         changed = self._before.find_change()
         between = Snapshot.of_model(self._model)
-        second = self._record(self._example, trace_bools, again=True)
+        second = record_from(between)
         changed_again = between.find_change()
         if changed_again or not _C.same_computation(first.program, second.program):
             raise self._refusal(
@@ -161,17 +257,22 @@ class _Capture:
             )
 
     def _records_as(
-        self, program: _C.Program, other: Example, trace_bools: bool
+        self,
+        program: _C.Program,
+        record_once: Callable[..., Recording],
+        others: list[Example],
     ) -> bool:
         with self._restoring(), contextlib.suppress(CaptureError):
             return _C.same_computation(
-                program, self._record(other, trace_bools).program
+                program, record_once(others, self._before).program
             )
         return False
 
-    def _check_against_eager(self, program: Program, log: _C.OperatorLog) -> None:
+    def _check_against_eager(
+        self, program: Program, example: Example, log: _C.OperatorLog
+    ) -> None:
         with self._restoring():
-            eager = observe(self._model, self._example)
+            eager = observe(self._model, example)
         if eager.log.has_nested_tensors():
             raise self._refusal(
                 "the model uses nested tensors when gradients are off",
@@ -180,14 +281,22 @@ class _Capture:
             )
         if log.find_departure(eager.log):
             with self._restoring():
-                again = log_as_recorded(self._model, self._example)
+                again = log_as_recorded(self._model, example)
             if departure := log.find_departure(again):
                 raise CaptureError(departure)
         try:
-            with torch._C._DisableAutocast():
-                difference = find_difference(observe(program, self._example), eager)
+            difference = self._find_difference(program, example, eager)
         except Error as error:
             difference = f"it fails on the example: {error}"
+        self._require_same(difference)
+
+    def _find_difference(
+        self, program: Program, example: Example, eager: Outcome
+    ) -> str | None:
+        with torch._C._DisableAutocast():
+            return find_difference(observe(program, example), eager)
+
+    def _require_same(self, difference: str | None) -> None:
         if difference:
             raise self._refusal(
                 "the recorded program does not do what the model does",

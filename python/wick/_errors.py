@@ -1,5 +1,8 @@
 """The exceptions that wick raises."""
 
+import builtins
+import functools
+
 
 class Error(RuntimeError):
     """The base of wick's exceptions."""
@@ -35,3 +38,23 @@ class FileError(Error, OSError):
     """A file is damaged or of another kind, or cannot be written."""
 
     __module__ = "wick"
+
+
+@functools.cache
+def input_error_like(name: bytes) -> type[InputError]:
+    """For a model's own `raise`: an InputError that is that built-in exception too."""
+    kind = vars(builtins).get(name.decode(errors="replace"))
+    if not isinstance(kind, type) or issubclass(InputError, kind):
+        return InputError
+    members = {
+        "__module__": "wick",
+        "__str__": BaseException.__str__,
+        "__reduce__": lambda self: (InputError, self.args),
+    }
+    # A file may name any class, and only a plain kind of Exception is ever made.
+    if not issubclass(kind, Exception) or issubclass(
+        kind, UnicodeError | ExceptionGroup
+    ):
+        return InputError
+    bases = (kind, InputError) if issubclass(kind, RuntimeError) else (InputError, kind)
+    return type("InputError", bases, members)

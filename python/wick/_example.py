@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -153,16 +154,12 @@ class Example:
         copier = _TensorCopier(keep_identity)
         return [list(map(copier, argument.leaves)) for argument in self._arguments]
 
-    def trace(
-        self, recorder: _C.Recorder, leaves: list[list[Any]], trace_bools: bool
-    ) -> Arguments:
+    def has_form_of(self, other: "Example") -> bool:
+        """Whether its leaves stand for the same inputs."""
+        return [a.tree for a in self._arguments] == [a.tree for a in other._arguments]
+
+    def declare(self, recorder: _C.Recorder, leaves: list[list[Any]]) -> None:
         """Declares the parameters, and makes an input of each of `copy_leaves()`."""
-
-        def add_input(path: str, leaf: Any) -> Any:
-            traced = recorder.add_input(path, leaf)
-            return _C.fix(traced) if type(leaf) is bool and not trace_bools else traced
-
-        traced = []
         for argument, own in zip(self._arguments, leaves, strict=True):
             parameter, tree = argument.parameter, argument.tree
             recorder.add_parameter(
@@ -172,9 +169,22 @@ class Example:
                 parameter.default is not _Kind.empty,
                 parameter.default,
             )
-            paths = tree.paths(argument.root) if tree else []
-            traced.append(list(map(add_input, paths, own)))
-        return self._assemble(traced)
+            for path, leaf in zip(
+                tree.paths(argument.root) if tree else [], own, strict=True
+            ):
+                recorder.add_input(path, leaf)
+
+    def supply(
+        self, recorder: _C.Recorder, leaves: list[list[Any]], trace_bools: bool
+    ) -> Arguments:
+        """The arguments for one run, with the inputs in the place of `leaves`."""
+        indices = itertools.count()
+
+        def trace(leaf: Any) -> Any:
+            traced = recorder.supply_input(next(indices), leaf)
+            return _C.fix(traced) if type(leaf) is bool and not trace_bools else traced
+
+        return self._assemble([list(map(trace, own)) for own in leaves])
 
     def _assemble(self, leaves: list[list[Any]]) -> Arguments:
         """Passes each argument as the example did: by position or by keyword."""

@@ -1,5 +1,6 @@
 """Finds the line of the user's source that is responsible for what is running."""
 
+import ast
 import functools
 import inspect
 import itertools
@@ -39,6 +40,27 @@ def is_plumbing(file: str) -> bool:
     return in_standard_library or file.startswith((_WICK, _TORCH))
 
 
+def is_wicks_own(file: str) -> bool:
+    return file.startswith(_WICK)
+
+
+def is_pytorchs(file: str) -> bool:
+    return file.startswith(_TORCH)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(source: str) -> ast.AST:
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+def syntax_of(file: str) -> ast.AST:
+    """Empty if the source is not at hand."""
+    return _parse("".join(linecache.getlines(file)))
+
+
 def is_users_own(file: str) -> bool:
     """Whether a source file belongs to no installed library."""
     return not is_plumbing(file) and not _is_installed(file)
@@ -68,7 +90,7 @@ class Locator:
             if code
             else Location("<unknown>", 0, 0, 0, "", "")
         )
-        self._entry = entry
+        self.entry = entry
         self._known: dict[tuple[str, CodeType, int], Location] = {}
 
     def current(self) -> Location:
@@ -89,7 +111,7 @@ class Locator:
     def _choose(self, inner_to_outer: Iterable[tuple[CodeType, int]]) -> Location:
         chosen = None
         for code, offset in inner_to_outer:
-            if code is self._entry:
+            if code is self.entry:
                 break
             if not is_plumbing(code.co_filename):
                 chosen = code, offset

@@ -3,8 +3,9 @@
 import contextlib
 import dis
 import functools
+import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -13,9 +14,15 @@ import torch
 from wick import _C
 from wick._check import seeded
 from wick._errors import CaptureError
-from wick._example import Example
+from wick._example import Arguments, Example
+from wick._flow.explorer import Explorer
+from wick._flow.plan import Plan
+from wick._flow.semantics import RecordingSemantics
+from wick._flow.whole_call import record_calls, with_plain_rows
 from wick._locations import Locator, is_plumbing
-from wick._snapshot import Snapshot
+from wick._messages import forget_deferred
+from wick._semantics import using
+from wick._snapshot import Snapshot, roots_of
 from wick._traced_numbers import TracedInt
 from wick._traced_tensor import TracedTensor
 
@@ -38,7 +45,9 @@ def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _hooked(recorder: _C.Recorder, paths: dict[int, str]) -> Iterator[None]:
+def _hooked(
+    recorder: _C.Recorder, explorer: Explorer, paths: dict[int, str]
+) -> Iterator[None]:
     """Reports module calls, and gives sizes their class, on this thread alone."""
     call_module = torch.nn.Module._call_impl
     init_int = torch.SymInt.__init__
@@ -46,10 +55,11 @@ def _hooked(recorder: _C.Recorder, paths: dict[int, str]) -> Iterator[None]:
     def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if id(module) not in paths or not _C.is_recording():
             return call_module(module, *args, **kwargs)
-        recorder.enter(paths[id(module)], (args, kwargs))
-        result = None
+        path = paths[id(module)]
+        recorder.enter(path, (args, kwargs))
+        result, run = None, functools.partial(call_module, module, *args, **kwargs)
         try:
-            result = call_module(module, *args, **kwargs)
+            result = explorer.run(path, run, {f"self.{path}": run}) if path else run()
         finally:
             recorder.exit(result)
         return result
@@ -118,19 +128,12 @@ def _add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str
     return paths
 
 
-def _run(
-    recorder: _C.Recorder,
-    model: torch.nn.Module,
-    example: Example,
-    leaves: list[list[Any]],
-    trace_bools: bool,
-) -> _C.Program:
-    paths = _add_modules(recorder, model)
-    args, kwargs = example.trace(recorder, leaves, trace_bools)
+def _call(
+    model: torch.nn.Module, example: Example, supply: Callable[[], Arguments]
+) -> Any:
+    args, kwargs = supply()
     arguments = Snapshot(args=args, kwargs=kwargs)
-    watch = _forbidding_bool_identity if trace_bools else contextlib.nullcontext
-    with _hooked(recorder, paths), watch():
-        result = model(*args, **kwargs)
+    result = with_plain_rows(model(*args, **kwargs))
     if not arguments.is_untouched():
         _C.refuse(
             "the model changes a list, a dict or an object that it is given",
@@ -144,6 +147,35 @@ def _run(
             "return tensors and numbers in plain containers; turn off a cache that the "
             "model returns, as with use_cache=False",
         )
+    return result
+
+
+def _run(
+    recorder: _C.Recorder,
+    explorer: Explorer,
+    model: torch.nn.Module,
+    examples: list[tuple[Example, list[list[Any]]]],
+    trace_bools: bool,
+) -> _C.Program:
+    paths = _add_modules(recorder, model)
+    first, first_leaves = examples[0]
+    first.declare(recorder, first_leaves)
+    calls = [
+        functools.partial(
+            _call,
+            model,
+            first,
+            functools.partial(example.supply, recorder, leaves, trace_bools),
+        )
+        for example, leaves in examples
+    ]
+    watch = _forbidding_bool_identity if trace_bools else contextlib.nullcontext
+    with (
+        _hooked(recorder, explorer, paths),
+        watch(),
+        using(RecordingSemantics(explorer)),
+    ):
+        result = record_calls(explorer, roots_of(model), calls)
     return recorder.finish(result)
 
 
@@ -153,25 +185,37 @@ def make_locator(model: torch.nn.Module) -> Locator:
 
 def record(
     model: torch.nn.Module,
-    example: Example,
+    examples: list[Example],
     locator: Locator,
+    plan: Plan,
     *,
     trace_bools: bool,
     refuse_leftovers: bool = False,
 ) -> Recording:
-    """Leaves Python state as the model left it. An error may be the model's own."""
+    """Leaves Python state as the model left it. An error may be the model's own.
+
+    If it changes the plan, its outcome is of no use.
+    """
+    plan.begin_recording()
+    explorer = Explorer(plan, locator)
     # With gradients on, whatever turns them off is the model's own doing.
     with torch.inference_mode(False), torch.enable_grad(), seeded():
-        leaves = example.copy_leaves()
-        recorder = _C.Recorder(locator.current, TracedTensor, refuse_leftovers)
+        copies = [(example, example.copy_leaves()) for example in examples]
+        recorder = _C.Recorder(
+            explorer.locate, explorer.answer, TracedTensor, refuse_leftovers
+        )
         try:
-            program = _run(recorder, model, example, leaves, trace_bools)
+            program = _run(recorder, explorer, model, copies, trace_bools)
         except Exception:
             if recorder.refusal():
                 raise CaptureError(recorder.refusal()) from None
             raise
         finally:
             recorder.stop()
+            forget_deferred()
+            explorer.give_up_on(recorder.escapes())
             # It may now hold casts of the weights that were made without gradients.
             torch.clear_autocast_cache()
+    if recorder.count_leftovers() and not plan.has_changed and not plan.is_empty:
+        gc.collect()  # Exceptions and rewritten code make cycles.
     return Recording(program, recorder.take_log(), recorder.count_leftovers() > 0)

@@ -11,11 +11,14 @@ from typing import Any
 
 import torch
 
-from wick._locations import is_users_own
+from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
+from wick._locations import is_users_own, is_wicks_own
+from wick._rewriter import is_rewritten
+from wick._semantics import cells_of
 from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
 
-_MISSING = object()
+MISSING = object()
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, torch.dtype}
 # Their objects belong to the process and change by themselves.
 _SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing", "queue"}
@@ -28,7 +31,7 @@ def _same(a: Any, b: Any) -> bool:
         return True
     if type(a) is not type(b):
         return False
-    if isinstance(a, TracedTensor | TracedNumber):
+    if isinstance(a, TracedTensor | TracedNumber) or is_traced(a):
         return True
     if isinstance(a, dict):
         return _same(list(a.items()), list(b.items()))
@@ -37,10 +40,13 @@ def _same(a: Any, b: Any) -> bool:
     return (type(a) in _IMMUTABLE or isinstance(a, set)) and bool(a == b)
 
 
-class _Place:
+class Place:
     """One mutable thing, and a shallow copy of what it held."""
 
-    __slots__ = ("label", "owner", "saved")
+    __slots__ = ("label", "order", "owner", "saved")
+    order: int
+    holds = ""  # "value", "items" or "entries", if `read` gives that.
+    can_restore = True
 
     def __init__(self, label: str, owner: Any) -> None:
         self.label, self.owner = label, owner
@@ -49,8 +55,15 @@ class _Place:
     def read(self) -> Any:
         raise NotImplementedError
 
-    def restore(self) -> None:
+    def write(self, value: Any) -> None:
         raise NotImplementedError
+
+    def restore(self) -> None:
+        self.write(self.saved)
+
+    def holds_alike(self, a: Any, b: Any) -> bool:
+        """Whether two readings differ in their traced values at most."""
+        return _same(a, b)
 
     def is_untouched(self) -> bool:
         return _same(self.read(), self.saved)
@@ -59,21 +72,47 @@ class _Place:
         return None if _same(self.read(), self.saved) else self.label
 
 
-class _Items(_Place):
+class _List(Place):
+    __slots__ = ()
+    holds = "items"
+
+    def read(self) -> Any:
+        return copy_list(self.owner)
+
+    def is_untouched(self) -> bool:
+        return _identical(raw_items(self.owner), raw_items(self.saved))
+
+    def write(self, value: Any) -> None:
+        assign_list(self.owner, value)
+
+
+class _Collection(Place):
     def read(self) -> Any:
         return list(self.owner)
 
     def is_untouched(self) -> bool:
         return _identical(self.owner, self.saved)
 
-    def restore(self) -> None:
+    def write(self, value: Any) -> None:
         self.owner.clear()
-        (self.owner.update if isinstance(self.owner, set) else self.owner.extend)(
-            self.saved
-        )
+        (self.owner.update if isinstance(self.owner, set) else self.owner.extend)(value)
 
 
-class _Entries(_Place):
+class _Modes(Place):
+    """Those that a call can set without a `with`."""
+
+    def read(self) -> Any:
+        return torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+
+    def write(self, value: Any) -> None:
+        torch.set_grad_enabled(value[0])
+        torch.set_autocast_enabled("cpu", value[1])
+
+
+class _Entries(Place):
+    __slots__ = ()
+    holds = "entries"
+
     def read(self) -> Any:
         return dict(self.owner)
 
@@ -81,25 +120,26 @@ class _Entries(_Place):
         now, saved = self.owner, self.saved
         return _identical(now, saved) and _identical(now.values(), saved.values())
 
-    def restore(self) -> None:
+    def write(self, value: Any) -> None:
         base = collections.OrderedDict
         kind: Any = base if isinstance(self.owner, base) else dict
         kind.clear(self.owner)
-        for key, value in self.saved.items():
-            kind.__setitem__(self.owner, key, value)
+        for key, item in value.items():
+            kind.__setitem__(self.owner, key, item)
 
     def find_change(self) -> str | None:
         now = self.read()
         for key in (*now, *self.saved):
-            if not _same(now.get(key, _MISSING), self.saved.get(key, _MISSING)):
+            if not _same(now.get(key, MISSING), self.saved.get(key, MISSING)):
                 return _join(self.label, key)
         return None if _same(list(now), list(self.saved)) else self.label
 
 
-class _Variable(_Place):
+class _Variable(Place):
     """A global, a cell's contents, or an attribute that is kept in no `__dict__`."""
 
     __slots__ = ("name",)
+    holds = "value"
 
     def __init__(self, label: str, owner: Any, name: str) -> None:
         self.name = name
@@ -107,64 +147,66 @@ class _Variable(_Place):
 
     def read(self) -> Any:
         if isinstance(self.owner, dict) and self.name != "__class__":
-            return self.owner.get(self.name, _MISSING)
+            return self.owner.get(self.name, MISSING)
         if isinstance(self.owner, type):
-            return vars(self.owner).get(self.name, _MISSING)
+            return vars(self.owner).get(self.name, MISSING)
         try:
             return object.__getattribute__(self.owner, self.name)
         except (AttributeError, ValueError):
-            return _MISSING
+            return MISSING
 
     def is_untouched(self) -> bool:
         return self.read() is self.saved
 
-    def restore(self) -> None:
+    def write(self, value: Any) -> None:
         base: Any = type if isinstance(self.owner, type) else object
         write, erase = base.__setattr__, base.__delattr__
         if isinstance(self.owner, dict):
             write, erase = dict.__setitem__, dict.__delitem__
-        if self.saved is _MISSING:
+        if value is not MISSING:
+            write(self.owner, self.name, value)
+        elif self.read() is not MISSING:
             erase(self.owner, self.name)
-        else:
-            write(self.owner, self.name, self.saved)
 
 
-class _Generator(_Place):
+class _Generator(Place):
     def read(self) -> Any:
         return self.owner.getstate()
 
     def is_untouched(self) -> bool:
         return bool(self.read() == self.saved)
 
-    def restore(self) -> None:
-        self.owner.setstate(self.saved)
+    def write(self, value: Any) -> None:
+        self.owner.setstate(value)
 
 
-class _NumpyGenerator(_Place):
+class _NumpyGenerator(Place):
     def read(self) -> Any:
         return self.owner.state
 
     def is_untouched(self) -> bool:
         return pickle.dumps(self.read()) == pickle.dumps(self.saved)
 
-    def restore(self) -> None:
-        self.owner.state = self.saved
+    def write(self, value: Any) -> None:
+        self.owner.state = value
 
     def find_change(self) -> str | None:
         return self.label
 
 
-class _Array(_Place):
+class _Array(Place):
     def read(self) -> Any:
         return self.owner.tobytes()
 
-    def restore(self) -> None:
-        flat = sys.modules["numpy"].frombuffer(self.saved, self.owner.dtype)
+    def write(self, value: Any) -> None:
+        flat = sys.modules["numpy"].frombuffer(value, self.owner.dtype)
         self.owner[...] = flat.reshape(self.owner.shape)
 
 
-class _Iterator(_Place):
+class _Iterator(Place):
     """It can be seen to have moved, but cannot be moved back."""
+
+    can_restore = False
 
     def read(self) -> Any:
         frame = getattr(self.owner, "gi_frame", None)
@@ -175,7 +217,7 @@ class _Iterator(_Place):
         except TypeError:
             return repr(self.owner)
 
-    def restore(self) -> None:
+    def write(self, value: Any) -> None:
         pass
 
 
@@ -196,6 +238,14 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
+def roots_of(model: torch.nn.Module) -> dict[str, Any]:
+    """All that a call of the model can change."""
+    generators: dict[str, Any] = {"random": vars(random)["_inst"]}
+    if "numpy" in sys.modules:
+        generators["numpy.random"] = sys.modules["numpy"].random.get_bit_generator()
+    return generators | {"self": model}
+
+
 class Snapshot:
     """Covers containers and objects, and what the user's own functions refer to.
 
@@ -203,9 +253,13 @@ class Snapshot:
     """
 
     def __init__(self, /, **roots: Any) -> None:
-        self._places: list[_Place] = []
+        self._places: list[Place] = []
         self._seen: dict[int, Any] = {}
+        self._variables: dict[tuple[int, str], Place] = {}
         self._pending = list(roots.items())
+        self._walk()
+
+    def _walk(self) -> None:
         while self._pending:
             label, value = self._pending.pop()
             if type(value) not in _IMMUTABLE and id(value) not in self._seen:
@@ -214,38 +268,67 @@ class Snapshot:
 
     @classmethod
     def of_model(cls, model: torch.nn.Module) -> "Snapshot":
-        generators: dict[str, Any] = {"random": vars(random)["_inst"]}
-        if "numpy" in sys.modules:
-            generators["numpy.random"] = sys.modules["numpy"].random.get_bit_generator()
-        return cls(**generators, self=model)
+        return cls(**roots_of(model))
 
-    def _touched(self) -> list[_Place]:
+    @classmethod
+    def of_stretch(
+        cls, roots: dict[str, Any], cells: dict[str, types.CellType]
+    ) -> "Snapshot":
+        snapshot = cls(**roots)
+        snapshot._add(_Modes("the grad or autocast mode", None))
+        for name, cell in cells.items():
+            snapshot._add_variable(name, cell, "cell_contents")
+        snapshot._walk()
+        return snapshot
+
+    def has_seen(self, value: Any) -> bool:
+        return id(value) in self._seen
+
+    def place_of_cell(self, cell: types.CellType) -> Place:
+        return self._variables[id(cell), "cell_contents"]
+
+    def touched(self) -> list[Place]:
         return [place for place in self._places if not place.is_untouched()]
 
     def is_untouched(self) -> bool:
-        return not self._touched()
+        return not self.touched()
 
     def find_change(self) -> str | None:
         """Names something that differs now by more than its traced values."""
-        return next(filter(None, (p.find_change() for p in self._touched())), None)
+        return next(filter(None, (p.find_change() for p in self.touched())), None)
 
     def restore(self) -> None:
-        for place in self._touched():
+        for place in self.touched():
             place.restore()
 
+    def _add(self, place: Place) -> None:
+        place.order = len(self._places)
+        self._places.append(place)
+
     def _add_variable(self, label: str, owner: Any, name: str) -> None:
-        self._places.append(_Variable(label, owner, name))
-        self._pending.append((label, self._places[-1].saved))
+        if (id(owner), name) not in self._variables:
+            place = self._variables[id(owner), name] = _Variable(label, owner, name)
+            self._add(place)
+            self._pending.append((label, place.saved))
 
     def _visit(self, label: str, value: Any) -> None:
         kind = type(value)
         if isinstance(value, dict):
-            self._places.append(_Entries(label, value))
-            self._pending += [(_join(label, k), v) for k, v in dict.items(value)]
+            self._add(_Entries(label, value))
+            self._pending += [
+                (_join(label, key), item)
+                for key, item in dict.items(value)
+                if type(item) not in _IMMUTABLE
+            ]
         elif isinstance(value, list | set | collections.deque | tuple):
             if not isinstance(value, tuple):
-                self._places.append(_Items(label, value))
-            self._pending += [(f"{label}[{i}]", v) for i, v in enumerate(value)]
+                self._add(
+                    (_List if isinstance(value, list) else _Collection)(label, value)
+                )
+            items = () if is_traced(value) else enumerate(value)
+            self._pending += [(f"{label}[{i}]", v) for i, v in items]
+        elif isinstance(value, TracedNumber) or getattr(kind, "_wick_service", False):
+            pass
         elif kind is types.FunctionType:
             self._visit_function(value)
         elif kind is types.MethodType:
@@ -259,7 +342,7 @@ class Snapshot:
             self._visit_class(value)
         elif isinstance(value, random.Random):
             if not isinstance(value, random.SystemRandom):
-                self._places.append(_Generator(label, value))
+                self._add(_Generator(label, value))
         elif kind.__module__.startswith("numpy"):
             self._visit_numpy(label, value)
         elif isinstance(value, torch.Tensor):
@@ -269,7 +352,7 @@ class Snapshot:
         elif kind.__module__ in ("builtins", "itertools") and isinstance(
             value, Iterator
         ):
-            self._places.append(_Iterator(label, value))
+            self._add(_Iterator(label, value))
         elif not isinstance(value, types.ModuleType):
             self._visit_object(label, value)
 
@@ -289,11 +372,11 @@ class Snapshot:
     def _visit_numpy(self, label: str, value: Any) -> None:
         if type(value).__name__ == "ndarray":
             if value.flags.writeable and not value.dtype.hasobject:
-                self._places.append(_Array(label, value))
+                self._add(_Array(label, value))
         elif type(value).__module__.startswith("numpy.random"):
             bits = getattr(value, "_bit_generator", value)
             if hasattr(bits, "random_raw"):
-                self._places.append(_NumpyGenerator(label, bits))
+                self._add(_NumpyGenerator(label, bits))
 
     def _visit_class(self, kind: type) -> None:
         file = getattr(sys.modules.get(kind.__module__), "__file__", None)
@@ -308,14 +391,14 @@ class Snapshot:
     def _visit_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         self._pending.append((code.co_name, getattr(function, "__wrapped__", None)))
-        if not is_users_own(code.co_filename):
+        is_own = is_users_own(code.co_filename)
+        if is_own or is_rewritten(code) or is_wicks_own(code.co_filename):
+            for name, cell in cells_of(function).items():
+                self._add_variable(name, cell, "cell_contents")
+        if not is_own:
             return
         self._pending.append((code.co_name, function.__dict__))
         self._pending.append((f"the defaults of {code.co_name}", function.__defaults__))
-        for name, cell in zip(
-            code.co_freevars, function.__closure__ or (), strict=True
-        ):
-            self._add_variable(name, cell, "cell_contents")
         names = dict.fromkeys(_names_in(code))
         for name in names:
             self._add_variable(name, function.__globals__, name)

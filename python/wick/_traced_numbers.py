@@ -11,11 +11,15 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._messages import is_formatting_a_message
+from wick._messages import defer, is_formatting_a_message
 
 
-def _shown(number: Any) -> Any:
-    return _C.example_of(number) if is_formatting_a_message() else _C.fix(number)
+def _show(number: Any, spec: str) -> str:
+    if not _C.is_recording() or not is_formatting_a_message():
+        return format(_C.fix(number), spec)
+    if _C.open_path().is_supposed:
+        return defer(number, spec)
+    return format(_C.example_of(number), spec)
 
 
 def _fixed(value: Any) -> Any:
@@ -69,10 +73,10 @@ class TracedNumber:
         return other // self, other % self
 
     def __repr__(self) -> str:
-        return repr(_shown(self))
+        return _show(self, "")
 
     def __format__(self, spec: str) -> str:
-        return format(_shown(self), spec)
+        return _show(self, spec)
 
     def __copy__(self) -> "TracedNumber":
         return self

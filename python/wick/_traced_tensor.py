@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._messages import is_formatting_a_message
+from wick._messages import defer, is_formatting_a_message
 from wick._traced_numbers import TracedBool, TracedInt
 
 
@@ -44,7 +44,7 @@ def _is_traced_position(item: Any) -> bool:
     return type(item) is TracedInt
 
 
-def _select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
+def select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Applies the traced ints in an index, which PyTorch would make concrete."""
     items = index if isinstance(index, tuple) else (index,)
     if not any(map(_is_traced_position, items)):
@@ -109,10 +109,10 @@ class TracedTensor(torch.Tensor):
         )
 
     def __getitem__(self, index: Any) -> torch.Tensor:
-        return torch.Tensor.__getitem__(*_select_traced(self, index))
+        return torch.Tensor.__getitem__(*select_traced(self, index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        part, index = _select_traced(self, index)
+        part, index = select_traced(self, index)
         if not isinstance(value, torch.Tensor) or not _is_basic_index(index):
             torch.Tensor.__setitem__(part, index, value)
             return
@@ -137,7 +137,10 @@ class TracedTensor(torch.Tensor):
                 "what is done with that text cannot be recorded",
                 "format it inside the print, log or raise that shows it",
             )
-        with _C.current_log():  # Unrecorded, but logged, as eager's will be.
+        if _C.open_path().is_supposed:
+            return defer(self)
+        log = _C.current_log() if _C.open_path().is_logged else _C.OperatorLog()
+        with log:  # Unrecorded, but logged, as eager's will be.
             return repr(_C.example_of(self))
 
     def __format__(self, spec: str) -> str:

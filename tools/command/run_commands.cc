@@ -60,7 +60,27 @@ absl::StatusOr<Destination> ParseDestination(const std::vector<Port>& ports,
   return Destination(path, std::move(indices));
 }
 
+// A None is left out, and a list's items are numbered.
+void AddTensors(const std::string& name, const c10::IValue& value,
+                NamedTensors& tensors) {
+  if (value.isList()) {
+    for (size_t i = 0; i < value.toListRef().size(); ++i) {
+      AddTensors(absl::StrCat(name, ".", i), value.toListRef()[i], tensors);
+    }
+  } else if (!value.isNone()) {
+    tensors.emplace_back(name, value.isTensor()
+                                   ? value.toTensor()
+                                   : c10::scalar_to_tensor(value.toScalar()));
+  }
+}
+
 void Summarize(const std::string& name, const c10::IValue& value) {
+  if (value.isList() && !value.toListRef().empty()) {
+    for (size_t i = 0; i < value.toListRef().size(); ++i) {
+      Summarize(absl::StrCat(name, ".", i), value.toListRef()[i]);
+    }
+    return;
+  }
   std::cout << name << ": ";
   if (!value.isTensor()) {
     std::cout << value << "\n";
@@ -99,11 +119,7 @@ absl::Status Run(const CallFlags& flags,
   for (const auto& [path, indices] : destinations) {
     NamedTensors tensors;
     for (size_t index : indices) {
-      const c10::IValue& result = results[index];
-      tensors.emplace_back(ports[index].name,
-                           result.isTensor()
-                               ? result.toTensor()
-                               : c10::scalar_to_tensor(result.toScalar()));
+      AddTensors(ports[index].name, results[index], tensors);
     }
     WICK_RETURN_IF_ERROR(WriteTensors(path, tensors));
   }

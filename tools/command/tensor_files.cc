@@ -46,6 +46,11 @@ absl::StatusOr<NamedTensors> ReadTensors(const std::string& path) {
 absl::Status WriteTensors(const std::string& path,
                           const NamedTensors& tensors) {
   const bool is_npy = path.ends_with(".npy");
+  if (is_npy && tensors.size() != 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("an .npy file holds one tensor, and this call gave ",
+                     tensors.size(), "; write safetensors"));
+  }
   WICK_ASSIGN_OR_RETURN(
       const std::string header,
       is_npy ? NpyHeader(tensors.at(0).second) : SafetensorsHeader(tensors));

@@ -1,0 +1,89 @@
+"""What the model's running frames say about a question or an exception."""
+
+import ast
+import dis
+import functools
+import sys
+import traceback
+from collections.abc import Iterator
+from types import CodeType, FrameType, TracebackType
+
+from wick._locations import is_wicks_own, syntax_of
+
+
+def model_frames(entry: CodeType) -> Iterator[FrameType]:
+    """From the innermost, up to `entry` and without wick's own."""
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        if frame.f_code is entry:
+            return
+        if not is_wicks_own(frame.f_code.co_filename):
+            yield frame
+
+
+@functools.lru_cache(maxsize=256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
+def instructions_from(code: CodeType, offset: int) -> list[dis.Instruction]:
+    """The instruction that is running at `offset`, and the two after it."""
+    steps = _instructions(code)
+    index = sum(step.offset <= offset for step in steps) - 1
+    return steps[max(index, 0) : index + 3]
+
+
+def is_unpacking(frame: FrameType) -> bool:
+    """Whether it assigns a sequence, or the result of its call, to several names."""
+    steps = instructions_from(frame.f_code, frame.f_lasti)
+    names = [step.opname for step in steps if step.opname != "PRECALL"]
+    return "UNPACK_SEQUENCE" in names[: 2 if names[0].startswith("CALL") else 1]
+
+
+def has_a_loop(code: CodeType) -> bool:
+    return any("BACKWARD" in step.opname for step in _instructions(code))
+
+
+def is_from_a_raise(error: BaseException) -> bool:
+    """Whether the model raised it on purpose, rather than failed."""
+    *_, entry = _entries(error)
+    code = entry.tb_frame.f_code
+    if is_wicks_own(code.co_filename):
+        return code.co_name == "raise_for_model"
+    return instructions_from(code, entry.tb_lasti)[0].opname == "RAISE_VARARGS"
+
+
+def raise_for_model(error: Exception) -> None:
+    """Raises what Python itself would, in the place of the code that called."""
+    raise error
+
+
+def _entries(error: BaseException) -> Iterator[TracebackType]:
+    entry = error.__traceback__
+    while entry is not None:
+        yield entry
+        entry = entry.tb_next
+
+
+def _may_catch(handler: ast.expr | None, kind: type, frame: FrameType) -> bool:
+    if isinstance(handler, ast.Tuple):
+        return any(_may_catch(item, kind, frame) for item in handler.elts)
+    if isinstance(handler, ast.Name):
+        named = frame.f_globals.get(handler.id, frame.f_builtins.get(handler.id))
+        if isinstance(named, type):
+            return issubclass(kind, named)
+    return True
+
+
+@functools.lru_cache(maxsize=64)
+def _tries(tree: ast.AST) -> list[ast.Try]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
+
+
+def may_be_caught(kind: type, entry: CodeType) -> bool:
+    """Whether one of the running frames is in a `try` for this kind of exception."""
+    return any(
+        node.body[0].lineno <= frame.f_lineno <= (node.body[-1].end_lineno or 0)
+        and any(_may_catch(handler.type, kind, frame) for handler in node.handlers)
+        for frame in model_frames(entry)
+        for node in _tries(syntax_of(frame.f_code.co_filename))
+    )

@@ -1,0 +1,201 @@
+"""Records a loop's body once, for any number of turns."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from wick import _C
+from wick._flow.explorer import Explorer, Visit
+from wick._flow.merging import Choice, Leaves, Merger, Unmergeable
+from wick._flow.plan import Site
+from wick._flow.state import Locals, Sample, State
+from wick._semantics import Semantics, Thunk, cells_of, current, using
+from wick._snapshot import MISSING
+
+_MAX_ATTEMPTS = 10
+
+
+class Loop(NamedTuple):
+    site: Site
+    test: Thunk
+    turn: Thunk
+    own: Locals
+
+
+class NeedsPlainNumber(Unmergeable):
+    """No later turn would fare better."""
+
+
+class _TestHasEffects(Exception):
+    pass
+
+
+class _OnExamples(Semantics):
+    def read(self, value: Any) -> Any:
+        if type(value) is not Choice:
+            return value
+        found = next((v for flag, v in value.options if flag), value.options[-1][1])
+        if found is MISSING:
+            raise UnboundLocalError(f"{value.name} is read before it is set")
+        return found
+
+
+@contextlib.contextmanager
+def _paused() -> Iterator[None]:
+    """Operators run as in eager, and traced values act as their examples."""
+    _C.set_paused(True)
+    try:
+        with using(_OnExamples()):
+            yield
+    finally:
+        _C.set_paused(False)
+
+
+class _Carried:
+    """What the samples of a loop's state have in common, and what it must carry."""
+
+    def __init__(self, state: State, samples: list[Sample], paths: list[Any]) -> None:
+        merger = Merger(state.is_old, in_loop=True)
+        self.build = state.merge(merger, samples)
+        self.samples, self.paths = samples, paths
+        self.columns, self.outline = merger.columns, merger.outline
+        self.types = _C.describe_columns(paths, self.columns)
+
+    def is_like(self, other: "_Carried") -> bool:
+        return (self.outline, self.types) == (other.outline, other.types)
+
+
+class LoopRecording:
+    """Records the body again and again, each time for all that the last one left."""
+
+    def __init__(
+        self, explorer: Explorer, truth: Callable[..., Any], loop: Loop, visit: Visit
+    ) -> None:
+        self._explorer, self._truth = explorer, truth
+        self._loop, self._visit = loop, visit
+        self._roots = {"test": loop.test, "turn": loop.turn}
+        self._state = State(self._roots, loop.own)
+        self._heads: list[_C.Path] = []
+
+    def run(self) -> None:
+        """Raises Unmergeable, with nothing changed, if it cannot be one node."""
+        try:
+            self._settle()
+        except _TestHasEffects:
+            pass
+        else:
+            return
+        finally:
+            _C.abandon(self._heads)
+        rotated = _with_test_in_turn(self._loop)
+        LoopRecording(self._explorer, self._truth, rotated, self._visit).run()
+
+    def _settle(self) -> None:
+        start = Sample({}, {})
+        carried = _Carried(self._state, [start], [None])
+        for _ in range(_MAX_ATTEMPTS):
+            refusals = self._explorer.refusal_count
+            widened = self._attempt(carried)
+            if widened is None:
+                return
+            if widened.is_like(carried):
+                # The example's own turns would do what was refused, unrecorded.
+                if self._explorer.refusal_count > refusals:
+                    raise NeedsPlainNumber("part of a loop's body cannot be captured")
+                self._finish(widened)
+                return
+            carried = widened
+        raise Unmergeable("what a loop carries changes its kind on every turn")
+
+    def _attempt(self, carried: _Carried) -> _Carried | None:
+        """None if the loop has no turn."""
+        state, loop = self._state, self._loop
+        self._visit.visits.clear()
+        values = _C.begin_loop(self._visit.tag, carried.paths, carried.columns)
+        head = _C.open_path()
+        self._heads.append(head)
+        state.put(carried.build(Leaves(values, {})))
+        try:
+            at_head = State(self._roots, loop.own)
+            goes_on = self._truth(loop.test, loop.own, must_join=True)
+            if not at_head.is_unchanged(at_head.take()):
+                raise _TestHasEffects
+            if goes_on is False:
+                return None
+            body = _C.begin_body(goes_on)
+            try:
+                self._explorer.run(
+                    loop.site, loop.turn, self._roots, loop.own, must_join=True
+                )
+                after = state.take()
+            finally:
+                _C.end_path()
+        finally:
+            state.take()
+            _C.end_path()
+        if self._visit.failure:
+            raise NeedsPlainNumber(self._visit.failure)
+        # The turn may have changed the objects that it was given, so build them anew.
+        samples = [carried.samples[0], carried.build(Leaves(values, {})), after]
+        try:
+            return _Carried(state, samples, [None, head, body])
+        except RuntimeError as error:
+            raise Unmergeable(str(error).splitlines()[0]) from None
+
+    def _finish(self, carried: _Carried) -> None:
+        examples: list[Any] = [...] * len(carried.columns)
+        own_turns = None
+        if not _C.open_path().is_supposed:
+            own_turns, last, examples = self._run_example(carried)
+        results = _C.finish_loop(
+            carried.paths[2], carried.paths, carried.columns, examples
+        )
+        self._heads.pop()
+        if own_turns is not None:
+            _C.join([own_turns], [], [], "")
+            self._state.put_random(last)
+        self._state.put(carried.build(Leaves(results, {})))
+
+    def _run_example(self, carried: _Carried) -> tuple[_C.Path, Sample, list[Any]]:
+        """Takes the example's own turns, so that what follows has its true values."""
+        log_mark = _C.current_log().mark()
+        path = _C.begin_path(self._visit.tag, True)
+        try:
+            try:
+                with _paused():
+                    while self._loop.test():
+                        self._loop.turn()
+            finally:
+                last = self._state.take()
+                _C.end_path()
+            merger = Merger(self._state.is_old, in_loop=True)
+            self._state.merge(merger, [*carried.samples, last])
+            if merger.outline != carried.outline:
+                raise Unmergeable("the example's turns leave other things")
+        except Exception as error:
+            _C.abandon([path])
+            _C.current_log().roll_back(log_mark)
+            raise NeedsPlainNumber(f"{type(error).__name__}: {error}") from None
+        with _paused():
+            finals = [column[-1] for column in merger.columns]
+            return path, last, [v if v is ... else _C.plain(v) for v in finals]
+
+
+def _with_test_in_turn(loop: Loop) -> Loop:
+    """A loop's results are what it carries into its test, so that may change nothing."""
+    goes_on = True
+
+    def stop() -> None:
+        nonlocal goes_on
+        goes_on = False
+
+    own = loop.own._replace(live=loop.own.live | cells_of(stop))
+
+    def turn() -> None:
+        semantics: Any = current()
+        if isinstance(semantics, _OnExamples):
+            (loop.turn if loop.test() else stop)()
+        else:
+            semantics.branch(loop.test, loop.turn, stop, own)
+
+    return Loop(loop.site, lambda: current().read(goes_on), turn, own)

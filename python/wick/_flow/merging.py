@@ -1,0 +1,352 @@
+"""Finds the one Python value that stands for several paths' values."""
+
+import collections
+import enum
+import types
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from wick import _C
+from wick._flow.sequences import Rows, is_traced, leaf_kind, length_of, rebuild_tuple
+from wick._semantics import UNSET
+from wick._snapshot import MISSING
+from wick._traced_numbers import TracedBool, TracedNumber
+from wick._traced_tensor import TracedTensor
+
+_ABSENT = object()  # On a path where nothing will read the value.
+_MAX_DEPTH = 24
+# Past this many lengths, a list is better traced than told apart.
+_MAX_OPTIONS = 4
+_LITERALS = (type(None), bool, int, float, complex, str, bytes, range)
+_COMPARED = (*_LITERALS, torch.device, types.MethodType, types.BuiltinMethodType)
+_NEVER_COPIED = (type, torch.nn.Module, torch.Tensor, enum.Enum, types.ModuleType)
+
+
+class Unmergeable(Exception):
+    """The paths leave things that no one value can stand for."""
+
+
+class Choice:
+    """A variable that holds one of several unlike values. Reading it forks.
+
+    It is kept only in the variables of rewritten code, all of whose reads are marked.
+    """
+
+    __slots__ = ("name", "options")
+
+    def __init__(self, name: str, options: list[tuple[Any, Any]]) -> None:
+        self.name = name
+        self.options = options  # Whether it is this one, and the value or MISSING.
+
+    def narrowed(self) -> Any:
+        """Without what the facts rule out; the value itself if only one is left."""
+        known = [_C.known(flag) for flag, _ in self.options]
+        if True in known:
+            return self.options[known.index(True)][1]
+        left = [o for o, k in zip(self.options, known, strict=True) if k is None]
+        if len(left) < 2:
+            return (left or self.options)[-1][1]
+        return self if len(left) == len(known) else Choice(self.name, left)
+
+
+class Leaves(NamedTuple):
+    """The graph's value for each column, and the objects made of them so far."""
+
+    values: Sequence[Any]
+    objects: dict[int, Any]
+
+
+Builder = Callable[[Leaves], Any]
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        example = _C.example_of(value)
+        return f"a {str(example.dtype)[6:]} tensor of rank {example.dim()}"
+    if value is MISSING:
+        return "not set"
+    if value is None or type(value) in (bool, str):
+        return repr(value)
+    return f"a {value.__class__.__name__}"
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b) or type(a) not in _COMPARED:
+        return a is b
+    return repr(a) == repr(b) if isinstance(a, float | complex) else bool(a == b)
+
+
+def _holds_nothing_hidden(kind: type) -> bool:
+    if kind in (object, dict, collections.OrderedDict, types.SimpleNamespace):
+        return True
+    is_heap_type = kind.__flags__ & (1 << 9)
+    is_native = isinstance(vars(kind).get("__new__"), types.BuiltinMethodType)
+    return bool(is_heap_type) and not is_native and not vars(kind).get("__slots__")
+
+
+def _is_plain_object(value: Any) -> bool:
+    """Whether its `__dict__`, with its items if it is a dict, is all that it holds."""
+    return (
+        type(value) is not object
+        and value is not UNSET
+        and not isinstance(value, _NEVER_COPIED)
+        and all(map(_holds_nothing_hidden, type(value).__mro__))
+    )
+
+
+class Merger:
+    """Takes values apart side by side. Leaves that differ become columns.
+
+    Each method takes a value for each path, and returns how to build the merged one.
+    """
+
+    def __init__(
+        self,
+        is_old: Callable[[Any], bool],
+        *,
+        in_loop: bool = False,
+        loose: bool = False,
+    ) -> None:
+        """`is_old` tells what existed before the paths, and so has an identity to keep.
+
+        With `loose`, leaves of any kind merge: nothing may compute on the result.
+        """
+        self.columns: list[list[Any]] = []
+        self.outline: list[Hashable] = []  # Equal if two merges have the same form.
+        self._is_old = is_old
+        self._in_loop = in_loop
+        self._loose = loose
+        self._lengths_vary = in_loop or loose
+        self._partners: dict[tuple[int, int], tuple[list[Any], Builder]] = {}
+
+    def leaf(self, values: list[Any]) -> Builder:
+        present = [value for value in values if value is not _ABSENT]
+        if all(_is_equal(present[0], v) for v in present) and type(present[0]) is bool:
+            return self._keep(present[0])
+        index = len(self.columns)
+        self.columns.append([... if value is _ABSENT else value for value in values])
+        self.outline.append("column")
+        return lambda leaves: leaves.values[index]
+
+    def _keep(self, value: Any) -> Builder:
+        self.outline.append(repr(value) if type(value) in _LITERALS else type(value))
+        return lambda _: value
+
+    def value(self, name: str, values: list[Any], depth: int = 0) -> Builder:
+        present = [value for value in values if value is not _ABSENT]
+        first = present[0]
+        is_varying = isinstance(first, TracedTensor | TracedNumber)
+        if all(_is_equal(first, value) for value in present):
+            # What one path alone has may hold values that were made there.
+            is_shared = len(present) > 1 and not is_varying
+            is_atom = not is_varying and not self._can_open(first)
+            if is_shared or is_atom or self._is_old(first):
+                return self._keep(first)
+        kinds = {leaf_kind(value) for value in present}
+        if self._loose:
+            kinds = {
+                torch.Tensor if isinstance(value, torch.Tensor) else leaf_kind(value)
+                for value in present
+                if value is not None
+            }
+        # Python tests a bool by identity, so one that was real must stay real.
+        has_bools = any(type(value) is bool for value in present) and not self._loose
+        if len(kinds) == 1 and None not in kinds and not has_bools:
+            return self.leaf(values)
+        same_class = all(value.__class__ is first.__class__ for value in present)
+        if (
+            not same_class
+            or depth > _MAX_DEPTH
+            or not all(map(self._can_open, present))
+        ):
+            other = next((v for v in present if not _is_equal(first, v)), first)
+            ours, theirs = _describe(first), _describe(other)
+            theirs = "another" if ours == theirs else theirs
+            raise Unmergeable(f"{name} is {ours} on one path and {theirs} on another")
+        if isinstance(first, tuple | slice):
+            return self.contents(name, values, depth)
+        return self._mutable(name, values, depth)
+
+    def _can_open(self, value: Any) -> bool:
+        if isinstance(value, tuple):
+            return not getattr(value, "__dict__", None)
+        if type(value) is slice:
+            return True
+        is_open = type(value) is list or is_traced(value) or _is_plain_object(value)
+        return is_open and not self._is_old(value)
+
+    def _mutable(self, name: str, values: list[Any], depth: int) -> Builder:
+        """Objects that two variables share must still be shared."""
+        keys = [
+            (i, id(value)) for i, value in enumerate(values) if value is not _ABSENT
+        ]
+        for key in keys:
+            if key in self._partners:
+                partners, earlier = self._partners[key]
+                if any(a is not b for a, b in zip(partners, values, strict=True)):
+                    raise Unmergeable(f"{name} is shared on some paths only")
+                self.outline.append("shared")
+                return earlier
+        count = len(self.columns)
+        make = self.contents(name, values, depth)
+        if len(self.columns) == count and len(keys) == 1 and not self._in_loop:
+            make = self._keep(values[keys[0][0]])
+
+        def build(leaves: Leaves) -> Any:
+            if id(make) not in leaves.objects:
+                leaves.objects[id(make)] = make(leaves)
+            return leaves.objects[id(make)]
+
+        self._partners.update(dict.fromkeys(keys, (values, build)))
+        return build
+
+    def _each(
+        self, name: str, values: list[Any], part: Callable[[Any], Any], depth: int
+    ) -> Builder:
+        parts = [value if value is _ABSENT else part(value) for value in values]
+        return self.value(name, parts, depth + 1)
+
+    def contents(self, name: str, values: list[Any], depth: int = 0) -> Builder:
+        """Builds a new container of the same class."""
+        present = [value for value in values if value is not _ABSENT]
+        kind = present[0].__class__
+        self.outline.append(kind)
+        if kind is slice:
+            bounds = self._each(
+                name, values, lambda s: (s.start, s.stop, s.step), depth
+            )
+            return lambda leaves: slice(*bounds(leaves))
+        if not issubclass(kind, list | tuple):
+            return self._object(name, values, depth)
+        if any(map(is_traced, present)) or len(set(map(len, present))) > 1:
+            return self._rows(name, values, kind)
+        items = [
+            self._each(f"{name}[{i}]", values, lambda v: v[i], depth)  # noqa: B023
+            for i in range(len(present[0]))
+        ]
+        self.outline.append(len(items))
+        return lambda leaves: rebuild_tuple(kind, [item(leaves) for item in items])
+
+    def _rows(self, name: str, values: list[Any], kind: type) -> Builder:
+        table = [None if value is _ABSENT else Rows.of(value) for value in values]
+        present = [rows for rows in table if rows is not None]
+        shapes = {rows.shape for rows in present} - {None}
+        if (
+            kind not in (list, tuple)
+            or len(shapes) != 1
+            or len(present) != sum(value is not _ABSENT for value in values)
+            or not (self._lengths_vary or any(map(is_traced, values)))
+        ):
+            raise Unmergeable(f"{name} differs in length, and its items in kind")
+        shape = shapes.pop()
+        self.outline.append(shape)
+        columns = [
+            self.leaf(
+                [rows.columns[i] if rows and rows.shape else [] for rows in table]
+            )
+            for i in range(max(len(rows.columns) for rows in present))
+        ]
+        wrap = Rows.as_list if kind is list else Rows.as_tuple
+        return lambda leaves: wrap(Rows(shape, [column(leaves) for column in columns]))
+
+    def growing_list(self, name: str, values: list[Any]) -> Builder:
+        """For the contents that one old list has on each path."""
+        before, self._lengths_vary = self._lengths_vary, True
+        try:
+            return self.contents(name, values)
+        finally:
+            self._lengths_vary = before
+
+    def _entries(
+        self, name: str, tables: list[Any], depth: int
+    ) -> Callable[[Leaves], dict[Any, Any]]:
+        keys, *others = [list(table) for table in tables if table is not _ABSENT]
+        for other in others:
+            if other != keys:
+                odd = next(iter({*other} ^ {*keys}), "the order")
+                raise Unmergeable(f"{name} differs from path to path in {odd!r}")
+        self.outline.append(tuple(keys))
+        entries = {
+            key: self._each(f"{name}.{key}", tables, lambda t: t[key], depth)  # noqa: B023
+            for key in keys
+        }
+        return lambda leaves: {key: entry(leaves) for key, entry in entries.items()}
+
+    def _object(self, name: str, values: list[Any], depth: int) -> Builder:
+        kind = next(type(value) for value in values if value is not _ABSENT)
+        bases = (collections.OrderedDict, dict, types.SimpleNamespace, object)
+        base: Any = next(base for base in bases if issubclass(kind, base))
+
+        def part(read: Callable[[Any], Any]) -> Callable[[Leaves], dict[Any, Any]]:
+            tables = [value if value is _ABSENT else read(value) for value in values]
+            return self._entries(name, tables, depth)
+
+        items = part(lambda v: dict(base.items(v)) if isinstance(v, dict) else {})
+        attributes = part(lambda v: getattr(v, "__dict__", {}))
+
+        def build(leaves: Leaves) -> Any:
+            merged = base.__new__(kind)
+            for key, item in items(leaves).items():
+                base.__setitem__(merged, key, item)
+            getattr(merged, "__dict__", {}).update(attributes(leaves))
+            return merged
+
+        return build
+
+    def variable(self, name: str, values: list[Any]) -> Builder:
+        """Never fails: what does not merge becomes a Choice."""
+        groups = self._group(values)
+        lengths_varied = self._lengths_vary
+        if len(groups) > _MAX_OPTIONS:
+            self._lengths_vary = True
+            groups = self._group(values)
+        try:
+            options = [self.value(name, [value for _, value in g]) for g in groups]
+        finally:
+            self._lengths_vary = lengths_varied
+        if len(options) < 2:
+            return options[0] if options else self._keep(UNSET)
+        flags = [self.leaf([flag for flag, _ in group]) for group in groups]
+        return lambda leaves: Choice(
+            name, [(f(leaves), o(leaves)) for f, o in zip(flags, options, strict=True)]
+        )
+
+    def _group(self, values: list[Any]) -> list[list[tuple[Any, Any]]]:
+        """For each option and each path: whether the path has it, and as what."""
+        groups: list[list[tuple[Any, Any]]] = []
+        for path, value in enumerate(values):
+            options = value.options if type(value) is Choice else [(True, value)]
+            for flag, option in [] if value is UNSET else options:
+                group = next((g for g in groups if self._fits(g, path, option)), None)
+                if group is None:
+                    groups.append(group := [(False, _ABSENT)] * len(values))
+                group[path] = flag, option
+        return groups
+
+    def _fits(self, group: list[tuple[Any, Any]], path: int, option: Any) -> bool:
+        values = [value for _, value in group]
+        if values[path] is not _ABSENT:
+            return False
+        values[path] = option
+        trial = Merger(self._is_old, in_loop=self._in_loop)
+        trial._lengths_vary = self._lengths_vary
+        try:
+            trial.value("", values)
+        except Unmergeable:
+            return False
+        return True
+
+
+def truth_of(value: Any) -> bool | TracedBool:
+    """Like `bool`, but asks nothing where the answer can stay traced."""
+    if is_traced(value):
+        value = length_of(value)
+    if type(value) is TracedTensor:
+        value = _C.item(value)
+    if not isinstance(value, TracedNumber):
+        return bool(value)
+    truth = value if type(value) is TracedBool else _C.apply("ne", value, 0)
+    known = _C.known(truth)
+    return truth if known is None else known

@@ -1,0 +1,119 @@
+"""What one recording of a model has found out for the next."""
+
+from collections.abc import Hashable, Iterator
+from types import CodeType
+
+from wick._rewriter import CodeSwaps, NotRewritable, rewrite_code
+
+# A stretch of the model: the code of a thunk, or the path of a module.
+Site = CodeType | str
+
+
+def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
+    yield from ((code.co_filename, line) for _, _, line in code.co_lines())
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _lines_of(constant)
+
+
+class Plan:
+    """It only grows, so recording again until it stays the same comes to an end.
+
+    Joining costs a snapshot of Python's state, which must be taken before anything is
+    asked. So a stretch is joined only once a question has been seen in it.
+    """
+
+    def __init__(
+        self, swaps: CodeSwaps | None, hoists_guards: bool = False, excuse: str = ""
+    ) -> None:
+        """Without `swaps`, each question becomes a guard, which gives that excuse."""
+        self.excuse = excuse
+        self._swaps = swaps
+        # Whether to join nothing that holds a guard, so that examples can fill it in.
+        self.hoists_guards = hoists_guards
+        self.has_changed = False
+        self._tags: dict[Hashable, int] = {}
+        self._sites: dict[int, Site] = {}  # Keeps their ids unique.
+        self._obstacles: dict[int, str] = {}
+        self._replacements: dict[CodeType, CodeType] = {}
+        self._asking_lines: set[tuple[str, int | None]] = set()
+        self._lines: frozenset[tuple[str, int | None]] = frozenset()  # As of its start.
+        self._is_joined: dict[Hashable, bool] = {}
+        self._rolled: set[Hashable] = set()
+        self._given_up: dict[int, Exception] = {}
+
+    @property
+    def only_guards(self) -> bool:
+        return self._swaps is None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has had the model recorded just as `only_guards` would."""
+        return not self._obstacles and not any(self._is_joined.values())
+
+    def begin_recording(self) -> None:
+        self.has_changed = False
+        if self._swaps and self._replacements:
+            self._swaps.swap(self._replacements)
+            self._replacements = {}
+        self._is_joined = {key: True for key, yes in self._is_joined.items() if yes}
+        self._lines = frozenset(self._asking_lines)
+
+    def restore_code(self) -> None:
+        """Ends the recordings."""
+        if self._swaps:
+            self._swaps.__exit__(None, None, None)
+
+    def _key(self, site: Site) -> Hashable:
+        if isinstance(site, str):
+            return site
+        self._sites[id(site)] = site
+        return id(site)
+
+    def tag(self, outer: int, site: Site, earlier_visits: int) -> int:
+        """Names one visit to a site, alike in every recording."""
+        key = outer, self._key(site), earlier_visits
+        return self._tags.setdefault(key, len(self._tags) + 1)
+
+    def rewrite(self, code: CodeType) -> str:
+        """Has the function rewritten for the next recording, or says why it cannot."""
+        if self._key(code) not in self._obstacles:
+            try:
+                self._replacements[code] = rewrite_code(code, "capture")
+                self._obstacles[id(code)] = ""
+                self.has_changed = True
+            except NotRewritable as error:
+                self._obstacles[id(code)] = (
+                    f"{code.co_qualname} was left as is: {error}"
+                )
+        return self._obstacles[id(code)]
+
+    def note_asking_line(self, file: str, line: int | None) -> None:
+        self._asking_lines.add((file, line))
+
+    def is_joined(self, site: Site) -> bool:
+        key = self._key(site)
+        if key not in self._is_joined:
+            lines = () if isinstance(site, str) else _lines_of(site)
+            self._is_joined[key] = not self._lines.isdisjoint(lines)
+        return self._is_joined[key]
+
+    def join(self, site: Site) -> None:
+        if not self.is_joined(site):
+            self._is_joined[self._key(site)] = self.has_changed = True
+
+    def is_rolled(self, site: Site) -> bool:
+        """Whether the loop there is recorded once, although its first test is plain."""
+        return self._key(site) in self._rolled
+
+    def roll(self, site: Site) -> None:
+        self.has_changed |= not self.is_rolled(site)
+        self._rolled.add(self._key(site))
+
+    def why_given_up(self, tag: int) -> Exception | None:
+        """Why that visit leaves its questions to the stretch around it, if it does."""
+        return self._given_up.get(tag)
+
+    def give_up(self, tag: int, reason: Exception, *, record_again: bool) -> None:
+        self.has_changed |= record_again and tag not in self._given_up
+        self._given_up.setdefault(tag, reason)

@@ -1,0 +1,57 @@
+"""Finds the functions that must be rewritten, from where questions are asked."""
+
+import collections
+import os
+from types import CodeType, FrameType
+
+from wick._flow.frames import has_a_loop, model_frames
+from wick._flow.plan import Plan
+from wick._locations import Location, is_plumbing, is_pytorchs
+from wick._rewriter import is_rewritten
+
+# They ask on behalf of their caller: to iterate, to index, or for a length.
+_GO_BETWEENS = ("_tensor.py", "container.py")
+# More nodes than this from one line come from a loop that is worth recording once.
+_MANY_NODES = 1024
+
+
+def _is_worth_rewriting(frame: FrameType) -> bool:
+    code = frame.f_code
+    if code.co_name in ("<listcomp>", "<genexpr>", "<setcomp>", "<dictcomp>"):
+        return False  # It is rewritten with the function around it.
+    if is_pytorchs(code.co_filename):
+        return os.path.basename(code.co_filename) not in _GO_BETWEENS
+    return not is_plumbing(code.co_filename)
+
+
+class Askers:
+    def __init__(self, plan: Plan, entry: CodeType) -> None:
+        self._plan = plan
+        self._entry = entry
+        self._node_counts: collections.Counter[int] = collections.Counter()
+        self.callers: dict[int, CodeType] = {}  # Of any function that has asked.
+
+    def rewrite(self, code: CodeType) -> str:
+        return "" if is_rewritten(code) else self._plan.rewrite(code)
+
+    def note_question(self, frames: list[FrameType], is_bool: bool) -> str:
+        """Returns why the function that asked cannot be rewritten, if it cannot."""
+        worthy = [frame for frame in frames if _is_worth_rewriting(frame)]
+        for frame in frames if is_bool else ():
+            self._plan.note_asking_line(frame.f_code.co_filename, frame.f_lineno)
+        own = [f.f_code for f in worthy if not is_plumbing(f.f_code.co_filename)]
+        self.callers.update((id(code), code) for code in own)
+        if not worthy:
+            return ""
+        asker = worthy[0].f_code
+        # A plain number or a list may have been forced by what the user passed in.
+        askers = [asker] if is_bool or not own else [asker, own[0]]
+        return max([self.rewrite(code) for code in askers])
+
+    def note_node(self, location: Location) -> None:
+        self._node_counts[id(location)] += 1
+        if self._node_counts[id(location)] == _MANY_NODES:
+            for frame in model_frames(self._entry):
+                code = frame.f_code
+                if not is_plumbing(code.co_filename) and has_a_loop(code):
+                    self.rewrite(code)

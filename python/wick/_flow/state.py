@@ -1,0 +1,113 @@
+"""The Python state that a stretch of the model can change."""
+
+from collections.abc import Callable
+from types import CellType
+from typing import Any, NamedTuple
+
+import torch
+
+from wick._flow.merging import Builder, Choice, Leaves, Merger, Unmergeable
+from wick._snapshot import Place, Snapshot
+
+
+class Locals(NamedTuple):
+    """The variables of rewritten code that a stretch may assign."""
+
+    live: dict[str, CellType]
+    dead: dict[str, CellType]
+
+
+NO_LOCALS = Locals({}, {})
+
+
+class Sample(NamedTuple):
+    """What one path has left."""
+
+    changes: dict[Place, Any]
+    # What the path knew of variables that it did not change.
+    narrowed: dict[Place, Any]
+    random: Any = None  # The state of PyTorch's generators.
+
+    @property
+    def lost(self) -> str | None:
+        """Names something that it has changed for good."""
+        return next((p.label for p in self.changes if not p.can_restore), None)
+
+
+def _generators() -> list[torch.Generator]:
+    on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+    return [torch.default_generator, *on_gpus]
+
+
+def _read_random() -> list[torch.Tensor]:
+    return [generator.get_state() for generator in _generators()]
+
+
+def _write_random(states: list[torch.Tensor]) -> None:
+    for generator, state in zip(_generators(), states, strict=False):
+        generator.set_state(state)
+
+
+class State:
+    """Remembers what `roots` can reach, as the start of each path."""
+
+    def __init__(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> None:
+        self._snapshot = Snapshot.of_stretch(roots, {**own.live, **own.dead})
+        place_of = self._snapshot.place_of_cell
+        self._live = {place_of(cell): name for name, cell in own.live.items()}
+        self._dead = {place_of(cell) for cell in own.dead.values()} - self._live.keys()
+        self._random = _read_random()
+        self.is_old = self._snapshot.has_seen
+
+    def take(self) -> Sample:
+        """Returns what has changed, and restores it."""
+        changes = {place: place.read() for place in self._snapshot.touched()}
+        narrowed = {}
+        for place in self._live:
+            if type(value := place.read()) is Choice:
+                narrowed[place] = value.narrowed()
+        for place in changes:
+            place.restore()
+        random = _read_random()
+        _write_random(self._random)
+        return Sample(changes, narrowed, random)
+
+    def is_unchanged(self, sample: Sample) -> bool:
+        return sample.changes.keys() <= self._dead
+
+    @staticmethod
+    def put(sample: Sample) -> None:
+        for place, value in sample.changes.items():
+            place.write(value)
+        State.put_random(sample)
+
+    @staticmethod
+    def put_random(sample: Sample) -> None:
+        if sample.random is not None:
+            _write_random(sample.random)
+
+    def merge(
+        self, merger: Merger, samples: list[Sample]
+    ) -> Callable[[Leaves], Sample]:
+        changed = {place for sample in samples for place in sample.changes}
+        builders: dict[Place, Builder] = {}
+        for place in sorted(changed - self._dead, key=lambda place: place.order):
+            merger.outline.append(place.order)
+            values = [sample.changes.get(place, place.saved) for sample in samples]
+            builders[place] = self._merge_place(merger, place, values, samples)
+        return lambda leaves: Sample({p: b(leaves) for p, b in builders.items()}, {})
+
+    def _merge_place(
+        self, merger: Merger, place: Place, values: list[Any], samples: list[Sample]
+    ) -> Builder:
+        if place in self._live:
+            pairs = zip(samples, values, strict=True)
+            values = [sample.narrowed.get(place, value) for sample, value in pairs]
+            return merger.variable(f"`{self._live[place]}`", values)
+        if place.holds == "value":
+            return merger.value(place.label, values)
+        if place.holds == "items" and place.owner.__class__ is list:
+            return merger.growing_list(place.label, values)
+        if place.holds == "entries":
+            return merger.contents(place.label, values)
+        raise Unmergeable(f"{place.label} changes on some path")

@@ -1,0 +1,104 @@
+"""PyTorch's functions between tensors and Python lists."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from wick import _C
+from wick._flow.sequences import Rows, is_traced, leaf_kind
+from wick._traced_numbers import TracedInt, TracedNumber
+from wick._traced_tensor import TracedTensor
+
+CUTS = frozenset({"chunk", "split", "split_with_sizes", "tensor_split", "unbind"})
+
+
+def cut(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls one of CUTS, whose count of pieces may then vary."""
+    before = _C.keep_lists_whole(True)
+    try:
+        pieces = function(*args, **kwargs)
+    finally:
+        _C.keep_lists_whole(before)
+    if type(pieces) is not tuple or not _C.is_traced_list(list(pieces)):
+        return pieces
+    whole = getattr(function, "__self__", None)
+    if not isinstance(whole, torch.Tensor):
+        whole = next(
+            a for a in (*args, *kwargs.values()) if isinstance(a, torch.Tensor)
+        )
+    rank = whole.dim() - (function.__name__ == "unbind")
+    return Rows(("leaf", whole.dtype, rank, whole.device), [list(pieces)]).as_tuple()
+
+
+def to_list(tensor: torch.Tensor) -> Any:
+    if (
+        tensor.dim() != 1
+        or type(tensor.size(0)) is not TracedInt
+        or tensor.is_complex()
+    ):
+        return (
+            [to_list(row) for row in tensor.unbind()] if tensor.dim() else item(tensor)
+        )
+    kind = float if tensor.is_floating_point() else int
+    shape = "leaf", bool if tensor.dtype is torch.bool else kind
+    return Rows(shape, [_C.apply_to_list("tolist", tensor)]).as_list()
+
+
+def item(tensor: torch.Tensor) -> Any:
+    return TracedTensor.item(tensor)  # type: ignore[arg-type]
+
+
+def _dtype_of(kind: Any) -> torch.dtype:
+    dtypes = {bool: torch.bool, int: torch.int64, float: torch.get_default_dtype()}
+    return dtypes.get(kind, kind)
+
+
+def _sizes_of(data: Any, leaves: list[Any]) -> list[int] | None:
+    """None unless it is nested evenly, and holds only single real numbers."""
+    if isinstance(data, list | tuple) and not is_traced(data):
+        inner = [_sizes_of(part, leaves) for part in data]
+        is_even = inner and inner[0] is not None and inner.count(inner[0]) == len(inner)
+        return [len(data), *(inner[0] or ())] if is_even else None
+    leaves.append(data)
+    if isinstance(data, torch.Tensor):
+        return [] if data.dim() == 0 and not data.is_complex() else None
+    return [] if leaf_kind(data) else None
+
+
+def _from_numbers(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
+    if is_traced(data):
+        rows = Rows.of(data)
+        assert rows is not None and rows.shape is not None
+        # Without items, PyTorch picks another dtype.
+        if rows.shape[1] not in (bool, int, float) or (dtype is None and not data):
+            return None
+        return _C.apply_to_list(
+            "from_list", rows.columns[0], dtype or _dtype_of(rows.shape[1])
+        )
+    leaves: list[Any] = []
+    sizes = None if isinstance(data, torch.Tensor) else _sizes_of(data, leaves)
+    if sizes is None or not any(
+        isinstance(x, TracedNumber | TracedTensor) for x in leaves
+    ):
+        return None
+    kinds = [_dtype_of(getattr(leaf, "dtype", leaf.__class__)) for leaf in leaves]
+    numbers = [_C.item(x) if isinstance(x, torch.Tensor) else x for x in leaves]
+    dtype = dtype or functools.reduce(torch.promote_types, kinds)
+    return _C.apply_to_list("from_list", numbers, dtype).view(sizes)
+
+
+def make_tensor(native: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For `torch.tensor`, `torch.as_tensor` and `new_tensor`."""
+    like = getattr(native, "__self__", None)
+    options = {"dtype": None, "device": torch.get_default_device()}
+    if isinstance(like, torch.Tensor):
+        options = {"dtype": like.dtype, "device": like.device}
+    options |= {name: value for name, value in kwargs.items() if value is not None}
+    if len(args) != 1 or options.keys() != {"dtype", "device"}:
+        return native(*args, **kwargs)
+    if is_traced(args[0]) and options["dtype"] is None and not args[0]:
+        return native([], **kwargs)
+    made = _from_numbers(args[0], options["dtype"])  # type: ignore[arg-type]
+    return native(*args, **kwargs) if made is None else made.to(options["device"])

@@ -1,0 +1,66 @@
+"""The outermost stretch: whole calls of the model, whose results must have one form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wick._flow import sequences
+from wick._flow.explorer import Ending, Explorer
+from wick._flow.merging import Merger, Unmergeable
+from wick._flow.state import State
+from wick._semantics import Thunk
+
+_SITE = "the whole call"
+
+
+def with_plain_rows(result: Any) -> Any:
+    """A program can return a traced list only of tensors or of numbers."""
+    if sequences.is_traced(result):
+        if result._wick_column() is not None:
+            return result
+        return result.__class__(sequences.fixed_items(result))
+    if type(result) is dict:
+        return {key: with_plain_rows(item) for key, item in result.items()}
+    is_plain = type(result) in (list, tuple)
+    return type(result)(map(with_plain_rows, result)) if is_plain else result
+
+
+def _merge(endings: list[Ending]) -> tuple[Merger, Any]:
+    first = endings[0].sample.changes
+    for ending in endings[1:]:
+        changes = ending.sample.changes
+        for place in {*first, *changes}:
+            readings = first.get(place, place.saved), changes.get(place, place.saved)
+            if not place.holds_alike(*readings):
+                raise Unmergeable(f"another path leaves {place.label} changed")
+    merger = Merger(lambda _: False, loose=True)
+    return merger, merger.value("the output", [ending.result for ending in endings])
+
+
+def record_calls(
+    explorer: Explorer, roots: dict[str, Any], calls: Sequence[Thunk]
+) -> Any:
+    """Returns one result for all the paths of all the calls, as far as they merge."""
+    with explorer.visiting(_SITE) as visit:
+        if len(calls) == 1 and not explorer.plan.is_joined(_SITE):
+            return calls[0]()
+        visit.gave_up = None
+        state = State(roots)
+        endings: list[Ending] = []
+        is_whole = True
+        for call in calls:
+            more, has_all = explorer.explore(visit, call, state, is_first=not endings)
+            endings += more
+            is_whole &= has_all
+            if not endings[0].returns:
+                return explorer.go_on_alone(endings, state)
+        kept, reason = endings[:1], ""
+        for ending in endings[1:]:
+            try:
+                if ending.returns and _merge([*kept, ending]):
+                    kept.append(ending)
+            except Unmergeable as error:
+                reason = reason or str(error)
+        merger, build = _merge(kept) if len(kept) > 1 else (Merger(bool), None)
+        leaves = explorer.join_paths(endings, kept, merger, is_whole, reason)
+        state.put(kept[0].sample)
+        return build(leaves) if build else kept[0].result
