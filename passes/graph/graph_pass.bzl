@@ -1,7 +1,6 @@
 """Declares a graph pass and its test."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
-load("//third_party:proto.bzl", "proto_cc_library")
+load("//passes/manager:pass.bzl", "declare_pass")
 
 def graph_pass(name, has_options = False, deps = []):
     """The public library NAME from NAME.h and NAME.cc, and a test from NAME_test.cc.
@@ -11,25 +10,9 @@ def graph_pass(name, has_options = False, deps = []):
       has_options: Whether NAME.proto defines options for it.
       deps: What it needs beyond the IR and the registry.
     """
-    if has_options:
-        proto_cc_library(
-            name = "options",
-            src = name + ".proto",
-            imports = [Label("//passes/manager:pipeline.proto")],
-            deps = [Label("//passes/manager:pipeline_cc_proto")],
-        )
-        deps = deps + [":options"]
-    cc_library(
+    declare_pass(
         name = name,
-        srcs = [name + ".cc"],
-        hdrs = [name + ".h"],
-        visibility = ["//visibility:public"],
-        deps = deps + [Label("//passes/manager:registry")],
-        alwayslink = True,  # Pipelines find it by name, so no symbol refers to it.
-    )
-    cc_test(
-        name = name + "_test",
-        size = "small",
-        srcs = [name + "_test.cc"],
-        deps = [":" + name, Label("//passes/manager:testing")],
+        has_options = has_options,
+        deps = deps,
+        test_deps = [Label("//passes/manager:testing")],
     )

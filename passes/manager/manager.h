@@ -4,11 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/program.h"
 #include "passes/manager/pipeline.h"
 
 namespace wick {
+
+namespace syntax {
+struct Node;
+}
 
 struct PassReport {
   std::string pass;
@@ -30,6 +35,15 @@ struct ManagerOptions {
 absl::StatusOr<ir::Program> RunPipeline(const ir::Program& program,
                                         const Pipeline& pipeline,
                                         const ManagerOptions& options = {});
+
+// Gives the text of a syntax tree, as `parser::Print` does.
+using SourcePrinter = absl::FunctionRef<std::string(const syntax::Node&)>;
+
+// Transforms `tree` in place with source passes. `print` serves the dumps.
+// After a failure, the tree may be partly transformed.
+absl::Status RunPipeline(syntax::Tree& tree, const Pipeline& pipeline,
+                         SourcePrinter print,
+                         const ManagerOptions& options = {});
 
 }  // namespace wick
 

@@ -98,7 +98,8 @@ class FirstError final : public pb::io::ErrorCollector {
   std::string_view text_;
 };
 
-Pipeline OnePass(const std::string& name, const GraphPass::Options* options) {
+Pipeline OnePass(const std::string& name,
+                 const RegisteredPass::Options* options) {
   Pipeline step;
   step.pass_name = name;
   step.pass = &RegisteredPasses().at(name);
@@ -237,6 +238,20 @@ std::string DescribeOptions(const pb::Message& defaults) {
   return "";
 }
 
+template <typename Subject>
+std::string DescribePassesOn() {
+  std::string text;
+  for (const auto& [name, pass] : RegisteredPasses()) {
+    if (!pass.WorksOn<Subject>()) continue;
+    absl::StrAppendFormat(&text, "  %-24s%s\n", name, pass.summary);
+    if (pass.default_options) {
+      absl::StrAppendFormat(&text, "  %-24s%s\n", "",
+                            DescribeOptions(pass.default_options()));
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 absl::StatusOr<Pipeline> Pipeline::Parse(std::string_view text,
@@ -288,15 +303,9 @@ std::string DescribePasses() {
     absl::StrAppendFormat(&text, "  %-24s%s\n", name,
                           absl::StripPrefix(first_line, "# "));
   }
-  text += "\nPasses:\n";
-  for (const auto& [name, pass] : RegisteredPasses()) {
-    absl::StrAppendFormat(&text, "  %-24s%s\n", name, pass.summary);
-    if (pass.default_options) {
-      absl::StrAppendFormat(&text, "  %-24s%s\n", "",
-                            DescribeOptions(pass.default_options()));
-    }
-  }
-  return text;
+  return absl::StrCat(text, "\nGraph passes:\n",
+                      DescribePassesOn<ir::Program>(), "\nSource passes:\n",
+                      DescribePassesOn<syntax::Tree>());
 }
 
 }  // namespace wick

@@ -23,8 +23,8 @@ struct Pipeline {
   static absl::StatusOr<Pipeline> Resolve(const std::string& spec);
 
   std::string pass_name;
-  const GraphPass* pass = nullptr;
-  std::shared_ptr<const GraphPass::Options> options;
+  const RegisteredPass* pass = nullptr;
+  std::shared_ptr<const RegisteredPass::Options> options;
 
   std::vector<Pipeline> steps;
   int max_rounds = 0;  // If positive, the steps repeat to a fixed point.

@@ -22,8 +22,8 @@ bool Register(std::string_view name, Entry entry) {
 
 }  // namespace
 
-const std::map<std::string, GraphPass>& RegisteredPasses() {
-  return Registry<GraphPass>();
+const std::map<std::string, RegisteredPass>& RegisteredPasses() {
+  return Registry<RegisteredPass>();
 }
 
 const std::map<std::string, std::string>& RegisteredPipelines() {
@@ -34,7 +34,7 @@ bool RegisterPipeline(std::string_view name, std::string_view text) {
   return Register(name, std::string(text));
 }
 
-bool RegisterGraphPass(std::string_view name, GraphPass pass) {
+bool RegisterPass(std::string_view name, RegisteredPass pass) {
   return Register(name, std::move(pass));
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "absl/status/statusor.h"
 #include "ir/program.h"
@@ -16,52 +17,72 @@ class Message;
 
 namespace wick {
 
-struct GraphPass {
+namespace syntax {
+struct Tree;
+}
+
+// A graph pass or a source pass.
+struct RegisteredPass {
   using Options = google::protobuf::Message;
+  // Returns whether it changed its subject.
+  template <typename Subject>
+  using Function =
+      std::function<absl::StatusOr<bool>(Subject&, const Options*)>;
 
   std::string summary;
-  // Null if the pass has no options.
+  // Null if the pass has no options. `run` takes options of the same type.
   const Options& (*default_options)() = nullptr;
-  // Returns whether it changed the program. The options are of the type above.
-  std::function<absl::StatusOr<bool>(ir::Program&, const Options*)> run;
+  std::variant<Function<ir::Program>, Function<syntax::Tree>> run;
+
+  template <typename Subject>
+  bool WorksOn() const {
+    return std::holds_alternative<Function<Subject>>(run);
+  }
 };
 
 // The passes, and the texts of the pipelines, that are linked in.
-const std::map<std::string, GraphPass>& RegisteredPasses();
+const std::map<std::string, RegisteredPass>& RegisteredPasses();
 const std::map<std::string, std::string>& RegisteredPipelines();
 
 // These are for static initializers. A name can be taken once.
 bool RegisterPipeline(std::string_view name, std::string_view text);
-bool RegisterGraphPass(std::string_view name, GraphPass pass);
+bool RegisterPass(std::string_view name, RegisteredPass pass);
 
-inline GraphPass MakeGraphPass(std::string_view summary,
-                               absl::StatusOr<bool> (*run)(ir::Program&)) {
+template <typename Subject>
+RegisteredPass MakePass(std::string_view summary,
+                        absl::StatusOr<bool> (*run)(Subject&)) {
   return {std::string(summary), nullptr,
-          [run](ir::Program& program, const GraphPass::Options*) {
-            return run(program);
-          }};
+          RegisteredPass::Function<Subject>(
+              [run](Subject& subject, const RegisteredPass::Options*) {
+                return run(subject);
+              })};
 }
 
-template <typename Options>
-GraphPass MakeGraphPass(std::string_view summary,
-                        absl::StatusOr<bool> (*run)(ir::Program&,
-                                                    const Options&)) {
-  return {
-      std::string(summary),
-      []() -> const GraphPass::Options& { return Options::default_instance(); },
-      [run](ir::Program& program, const GraphPass::Options* options) {
-        return run(program, *static_cast<const Options*>(options));
-      }};
+template <typename Subject, typename Options>
+RegisteredPass MakePass(std::string_view summary,
+                        absl::StatusOr<bool> (*run)(Subject&, const Options&)) {
+  return {std::string(summary),
+          []() -> const RegisteredPass::Options& {
+            return Options::default_instance();
+          },
+          RegisteredPass::Function<Subject>(
+              [run](Subject& subject, const RegisteredPass::Options* options) {
+                return run(subject, *static_cast<const Options*>(options));
+              })};
 }
 
 }  // namespace wick
 
-// Lets pipelines name `function`, which takes a program and perhaps its
-// options. Its library needs `alwayslink`.
-#define WICK_REGISTER_GRAPH_PASS(name, function, summary)          \
+#define WICK_REGISTER_PASS_ON(Subject, name, function, summary)    \
   [[maybe_unused]] static const bool WICK_CONCAT(wick_registered_, \
                                                  __COUNTER__) =    \
-      ::wick::RegisterGraphPass(name,                              \
-                                ::wick::MakeGraphPass(summary, function))
+      ::wick::RegisterPass(name, ::wick::MakePass<Subject>(summary, function))
+
+// These let pipelines name `function`, which takes a program or a syntax tree,
+// and perhaps its options. Its library needs `alwayslink`.
+#define WICK_REGISTER_GRAPH_PASS(name, function, summary) \
+  WICK_REGISTER_PASS_ON(::wick::ir::Program, name, function, summary)
+#define WICK_REGISTER_SOURCE_PASS(name, function, summary) \
+  WICK_REGISTER_PASS_ON(::wick::syntax::Tree, name, function, summary)
 
 #endif  // WICK_PASSES_MANAGER_REGISTRY_H_
