@@ -7,6 +7,7 @@
 namespace wick::python {
 
 void BindProgram(pybind11::module_& module);
+void BindSource(pybind11::module_& module);
 void BindTree(pybind11::module_& module);
 void BindRecorder(pybind11::module_& module);
 

@@ -1,12 +1,36 @@
 #include "frontend/parser/source_writer.h"
 
+#include <type_traits>
+
 #include "frontend/parser/token.h"
 #include "ir/syntax/walk.h"
 
 namespace wick::parser {
 
 void SourceWriter::WriteNode(const syntax::Node& node) {
-  syntax::Dispatch(node, [this](const auto& typed) { Emit(typed); });
+  syntax::Dispatch(node, [this]<typename T>(const T& typed) {
+    const size_t begin = text_.size();
+    if constexpr (std::is_base_of_v<syntax::Stmt, T>) EndSpan(typed, begin);
+    Emit(typed);
+    if constexpr (std::is_base_of_v<syntax::Expr, T> ||
+                  std::is_base_of_v<syntax::Pattern, T>) {
+      EndSpan(typed, begin);
+    }
+  });
+}
+
+void SourceWriter::EndSpan(const syntax::Node& node, size_t begin) {
+  if (spans_ != nullptr) spans_->push_back({&node, begin, text_.size()});
+}
+
+void SourceWriter::InsertSpace(size_t offset) {
+  text_.insert(offset, " ");
+  if (spans_ == nullptr) return;
+  for (auto span = spans_->rbegin();
+       span != spans_->rend() && span->begin >= offset; ++span) {
+    ++span->begin;
+    ++span->end;
+  }
 }
 
 void SourceWriter::Put(const Identifier& identifier) {
@@ -35,6 +59,10 @@ void SourceWriter::Put(const Operand& operand) {
   if (parenthesize) text_ += '(';
   WriteNode(*operand.expr);
   if (parenthesize) text_ += ')';
+  if (parenthesize && spans_ != nullptr && operand.expr->Is<syntax::Tuple>()) {
+    --spans_->back().begin;
+    ++spans_->back().end;
+  }
 }
 
 void SourceWriter::WriteOptional(std::string_view prefix,

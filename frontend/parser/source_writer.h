@@ -24,6 +24,16 @@ class SourceWriter {
     std::string_view name;
   };
 
+  // Offsets into the text.
+  struct Span {
+    const syntax::Node* node;
+    size_t begin;
+    size_t end;
+  };
+
+  // `spans`, unless it is null, gets the entries of PrintWithRanges.
+  explicit SourceWriter(std::vector<Span>* spans = nullptr) : spans_(spans) {}
+
   // Writes text, nodes, operands, identifiers and lists of them in turn.
   template <typename... Parts>
   void Write(const Parts&... parts) {
@@ -41,6 +51,8 @@ class SourceWriter {
   };
 
   // source_writer.cc
+  void EndSpan(const syntax::Node& node, size_t begin);
+  void InsertSpace(size_t offset);
   void Put(std::string_view text) { text_ += text; }
   void Put(const Identifier& identifier);
   void Put(const Separator& separator);
@@ -150,6 +162,7 @@ class SourceWriter {
   void Emit(const syntax::Continue& node);
   void WriteHandler(const syntax::ExceptHandler& handler, bool star);
 
+  std::vector<Span>* spans_;
   std::string text_;
   int indent_ = 0;  // In spaces.
 };

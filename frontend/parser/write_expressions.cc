@@ -218,7 +218,7 @@ void SourceWriter::Emit(const FormattedValue& node) {
   const size_t start = text_.size();
   // Any looser, and the colon of a lambda would start the format spec.
   Write(Operand{node.value, kOr});
-  if (text_[start] == '{') text_.insert(start, " ");  // `{{` is a brace.
+  if (text_[start] == '{') InsertSpace(start);  // `{{` is a brace.
   if (node.conversion != 0) text_ += {'!', node.conversion};
   if (node.format_spec != nullptr) {
     Write(":");

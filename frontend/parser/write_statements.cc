@@ -57,6 +57,7 @@ void SourceWriter::WriteDeclaration(std::string_view keyword,
 }
 
 void SourceWriter::WriteHandler(const ExceptHandler& handler, bool star) {
+  EndSpan(handler, text_.size());
   StartLine(star ? "except*" : "except");
   WriteOptional(" ", handler.type);
   WriteOptional(" as ", handler.name);
@@ -165,6 +166,7 @@ void SourceWriter::Emit(const While& node) {
 
 void SourceWriter::Emit(const If& node) {
   for (const If* rung = &node;; rung = rung->orelse[0]->As<If>()) {
+    if (rung != &node) EndSpan(*rung, text_.size());
     StartLine(rung == &node ? "if " : "elif ", Condition(rung->test));
     WriteBody(rung->body);
     if (rung->orelse.size() != 1 || !rung->orelse[0]->Is<If>()) {

@@ -13,8 +13,10 @@ from wick._errors import (
     GuardError,
     InputError,
     PipelineError,
+    SourceError,
 )
 from wick._program import Program, load
+from wick._rewriter import rewrite_source
 
 __all__ = [
     "CaptureError",
@@ -24,6 +26,8 @@ __all__ = [
     "InputError",
     "PipelineError",
     "Program",
+    "SourceError",
     "capture",
     "load",
+    "rewrite_source",
 ]

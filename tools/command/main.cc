@@ -6,6 +6,7 @@
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
 #include "tools/command/commands.h"
+#include "tools/command/rewrite_command.h"
 
 namespace wick::command {
 namespace {
@@ -105,6 +106,19 @@ int Main(int argc, char** argv) {
                  "Write the text after each change here");
   opt.add_flag("--report", opt_flags.report, "Print each pass's time");
 
+  RewriteFlags rewrite_flags;
+  CLI::App& rewrite =
+      *app.add_subcommand("rewrite", "Run source passes on a Python file");
+  rewrite.add_option("file", rewrite_flags.file, "A .py file")->required();
+  rewrite.add_option("--pipeline", rewrite_flags.pipeline, pipeline_help)
+      ->capture_default_str();
+  rewrite.add_flag("--diff", rewrite_flags.diff,
+                   "Give only what the passes changed, as a unified diff");
+  rewrite.add_option("-o,--output", rewrite_flags.output,
+                     "The file to write, instead of the standard output");
+  rewrite.add_option("--dump-dir", rewrite_flags.dump_directory,
+                     "Write the text after each change here");
+
   CallFlags call_flags;
   std::vector<std::string> outputs;
   CLI::App& run = AddCallCommand(app, "run", "Call a program once", call_flags);
@@ -141,12 +155,13 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  absl::Status status = capture ? Capture(capture_flags)
-                        : opt   ? Opt(opt_flags)
-                        : run   ? Run(call_flags, outputs)
-                        : bench ? Bench(call_flags, warm_up_runs, runs)
-                        : print ? Print(print_flags)
-                                : ListPasses();
+  absl::Status status = capture   ? Capture(capture_flags)
+                        : opt     ? Opt(opt_flags)
+                        : rewrite ? Rewrite(rewrite_flags)
+                        : run     ? Run(call_flags, outputs)
+                        : bench   ? Bench(call_flags, warm_up_runs, runs)
+                        : print   ? Print(print_flags)
+                                  : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.
   if (!std::cout.flush() && errno != EPIPE) {
     status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));
