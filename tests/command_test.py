@@ -1,5 +1,6 @@
 """The `wick` command, run as a user runs it."""
 
+import difflib
 import os
 import pathlib
 import re
@@ -49,6 +50,32 @@ def test_does_not_link_python():
 def test_has_help(name):
     assert name in run("--help")
     assert f"wick {name}" in run(f"{name} --help")
+
+
+def test_rewrite():
+    text = "".join(f"x{i} = {i}\n" for i in range(9))
+    text += "def f(x):  # Not kept.\n    return not x\n" + text
+    pathlib.Path("net.py").write_text(text)
+    rewritten = wick.rewrite_source(text, "control_flow")
+    assert run("rewrite net.py") == rewritten
+    assert run("rewrite net.py --pipeline capture --output out.py") == ""
+    assert pathlib.Path("out.py").read_text() == wick.rewrite_source(text, "capture")
+    sides = [wick.rewrite_source(text, "none"), rewritten]
+    diff = difflib.unified_diff(
+        *[side.splitlines(keepends=True) for side in sides],
+        "net.py",
+        "net.py (rewritten)",
+    )
+    assert run("rewrite net.py --diff") == "".join(diff)
+    assert run("rewrite net.py --diff --pipeline none") == ""
+
+
+def test_rewrite_explains_mistakes():
+    pathlib.Path("bad.py").write_text("if x\n")
+    assert "bad.py:1:5" in run("rewrite bad.py", status=1)
+    assert "absent.py" in run("rewrite absent.py", status=1)
+    pathlib.Path("good.py").write_text("x\n")
+    assert "captured program" in run("rewrite good.py --pipeline dce", status=1)
 
 
 def test_opt_then_run(model):

@@ -188,7 +188,7 @@ def failing(case, x):
 
 
 def users_frames(case):
-    with pytest.raises(Exception) as caught:  # noqa: B017
+    with pytest.raises(Exception) as caught:
         failing(case, Undecided())
     frames = traceback.extract_tb(caught.tb)[1:]
     return [

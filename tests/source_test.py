@@ -146,10 +146,8 @@ LONG = {
     "returns": [f"if a == {i}: return {i}" for i in range(300)],
     "continues": [
         "for i in range(a):",
-        *[
-            f"    if i == {i}: {('continue', 'return 1', 'break')[i // 140]}"
-            for i in range(300)
-        ],
+        *[f"    if i == {i}: continue" for i in range(150)],
+        *[f"    if i == {i + 100}: break" for i in range(150)],
     ],
     "ladder": [f"{'el' * (i > 0)}if a == {i}: b = {i}" for i in range(300)]
     + ["return b"],

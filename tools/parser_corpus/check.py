@@ -2,12 +2,14 @@
 
 For each .py file under the folders that `ast.parse` accepts, the source that wick
 prints must have the same `ast.dump` as the original. Also compares the CPU time of
-the two parsers. Needs only the standard library of Python 3.10 or later.
+the two parsers. Needs only the standard library of Python 3.10 or later. Where the
+wick package is at hand, `wick.rewrite_source(text, "none")` must print the same.
 """
 
 import argparse
 import ast
 import gc
+import importlib.util
 import os
 import subprocess
 import sys
@@ -71,6 +73,18 @@ def find_fault(expected: str, result: Reprinted) -> str | None:
     return f"the trees differ\n  original: {expected[near]}\n  printed:  {actual[near]}"
 
 
+def find_package_fault(source: bytes, printed: str) -> str | None:
+    if importlib.util.find_spec("wick") is None:
+        return None
+    import wick
+
+    try:
+        same = wick.rewrite_source(source, "none") == printed
+    except wick.Error as error:
+        return f"wick.rewrite_source fails: {error}"
+    return None if same else "wick.rewrite_source prints another text"
+
+
 def python_files(folders: list[Path]) -> Iterator[Path]:
     for folder in folders:
         yield from sorted(path for path in folder.rglob("*.py") if path.is_file())
@@ -85,7 +99,7 @@ def check(process: "subprocess.Popen[bytes]", path: Path, totals: Totals) -> Non
         return
     result = reprint(process, path)
     totals.files += 1
-    if fault := find_fault(expected, result):
+    if fault := find_fault(expected, result) or find_package_fault(source, result.text):
         totals.failed += 1
         print(f"{path}: {fault}", flush=True)
         return
