@@ -5,6 +5,17 @@
 #include "ir/effects.h"
 
 namespace wick::ir {
+namespace {
+
+bool IsInLoop(const Value& value) {
+  const Node* owner = value.region().owner();
+  while (owner != nullptr && owner->kind() != NodeKind::kLoop) {
+    owner = owner->parent().owner();
+  }
+  return owner != nullptr;
+}
+
+}  // namespace
 
 void ForEachHandOver(const Node& node,
                      absl::FunctionRef<void(Value*, Value*)> visit) {
@@ -126,6 +137,15 @@ bool AliasAnalysis::IsWrittenAfter(const Value* value, const Node& node) const {
   return IsWrittenBetween(value, node, node.parent().function().body().yield());
 }
 
+bool AliasAnalysis::IsWrittenInside(const Value* value,
+                                    const Node& node) const {
+  if (!IsWritten(value) || node.regions().empty()) return false;
+  const std::set<int64_t>& writes = GroupOf(value).writes;
+  auto next = writes.upper_bound(positions_.at(&node));
+  return next != writes.end() &&
+         *next <= positions_.at(&node.regions().back()->yield());
+}
+
 bool AliasAnalysis::Escapes(const Value* value) const {
   return value->type().holds_tensors() && GroupOf(value).escapes;
 }
@@ -136,6 +156,9 @@ bool AliasAnalysis::MayBeWeight(const Value* value) const {
 
 bool AliasAnalysis::CanShareMemory(const Value* a, const Value* b) const {
   if (IsWritten(a) || IsWritten(b)) return false;
+  // The caller may get one tensor from each turn, and could tell those apart.
+  if ((Escapes(a) && IsInLoop(*a)) || (Escapes(b) && IsInLoop(*b)))
+    return false;
   if (&GroupOf(a) == &GroupOf(b) && !Escapes(a)) return true;
   auto exposes = [&](const Value* leaving, const Value* other) {
     return Escapes(leaving) && (Escapes(other) || MayBeWeight(other));

@@ -24,6 +24,8 @@ class AliasAnalysis {
   bool IsWrittenBetween(const Value* value, const Node& first,
                         const Node& last) const;
   bool IsWrittenAfter(const Value* value, const Node& node) const;
+  // Whether it may be written in the regions of `node`.
+  bool IsWrittenInside(const Value* value, const Node& node) const;
   // Whether the caller may hold its memory before or after the call.
   bool Escapes(const Value* value) const;
   bool MayBeWeight(const Value* value) const;

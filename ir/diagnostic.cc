@@ -28,7 +28,9 @@ std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
   const Value* value = operand.value();
   if (value == nullptr) return operand.ToString();
   const Node* node = value->node();
-  if (node == nullptr) return value->name();
+  if (node == nullptr || !node->regions().empty()) {
+    return value->name().empty() ? "..." : value->name();
+  }
   if (node->kind() == NodeKind::kParam) return SelfPath(node->name());
   if (depth > kMaxDepth) return "...";
   auto part = [&](size_t index, bool nested) {

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "frontend/capture/equivalence.h"
+#include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
 #include "passes/manager/manager.h"
@@ -123,6 +124,10 @@ void BindProgram(py::module_& module) {
            })
       .def("text",
            [](const Program& self) { return py::bytes(ir::Print(self.get())); })
+      .def("explain",
+           [](const Program& self) {
+             return py::bytes(ir::Explain(self.get()));
+           })
       .def("metadata",
            [](const Program& self) {
              py::dict metadata;

@@ -59,6 +59,14 @@ def test_opt_then_run(model):
     assert_same(load_file("out.safetensors"), expected)
 
 
+def test_explain(model):
+    text = wick.load("m.wick").explain()
+    assert run("explain m.wick") == text == repr(text) + "\n"
+    assert "x.size(0) < 9" in text
+    assert "y.t() if x.shape[0] < 9 else y" in text
+    assert "cannot" in run("explain missing.wick", status=1)
+
+
 def test_print_passes_and_bench(model):
     assert run("print m.wick") == str(wick.load("m.wick"))
     assert "in   batch.shift: int" in run("print m.wick --signature")

@@ -10,6 +10,15 @@ from wick import _C
 StrPath = str | os.PathLike[str]
 
 
+class _Text(str):
+    """A string that a prompt shows as it prints."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return self.rstrip("\n")
+
+
 class Program:
     """A captured model. Get one from `wick.capture` or `wick.load`.
 
@@ -66,6 +75,10 @@ class Program:
     def with_metadata(self, /, **entries: Any) -> "Program":
         """Attaches numbers, strings or lists of them, which passes and files keep."""
         return Program(self._native.with_metadata(entries), self._classes)
+
+    def explain(self) -> str:
+        """Lists each branch, loop, guard and raise, with its line and what to do."""
+        return _Text(self._native.explain().decode(errors="replace"))
 
     def __str__(self) -> str:
         return self._native.text().decode(errors="replace")

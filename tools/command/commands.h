@@ -49,6 +49,7 @@ struct CallFlags {
 absl::Status Capture(const CaptureFlags& flags);
 absl::Status Opt(const OptFlags& flags);
 absl::Status Print(const PrintFlags& flags);
+absl::Status Explain(const std::string& path);
 absl::Status ListPasses();
 absl::Status Run(const CallFlags& flags,
                  const std::vector<std::string>& outputs);

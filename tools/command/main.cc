@@ -133,6 +133,10 @@ int Main(int argc, char** argv) {
   print.add_flag("--brief", print_flags.brief,
                  "Only its nodes, without their source lines");
 
+  std::string explained;
+  CLI::App& explain = AddCommandOnProgram(
+      app, "explain", "List a program's branches, loops and guards", explained);
+
   app.add_subcommand("passes",
                      "List the pipelines, the passes and their options");
 
@@ -141,12 +145,13 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  absl::Status status = capture ? Capture(capture_flags)
-                        : opt   ? Opt(opt_flags)
-                        : run   ? Run(call_flags, outputs)
-                        : bench ? Bench(call_flags, warm_up_runs, runs)
-                        : print ? Print(print_flags)
-                                : ListPasses();
+  absl::Status status = capture   ? Capture(capture_flags)
+                        : opt     ? Opt(opt_flags)
+                        : run     ? Run(call_flags, outputs)
+                        : bench   ? Bench(call_flags, warm_up_runs, runs)
+                        : explain ? Explain(explained)
+                        : print   ? Print(print_flags)
+                                  : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.
   if (!std::cout.flush() && errno != EPIPE) {
     status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
 #include "passes/manager/manager.h"
@@ -96,6 +97,12 @@ absl::Status Print(const PrintFlags& flags) {
     std::cout << ir::Print(
         program, {.origins = !flags.brief, .declarations = !flags.brief});
   }
+  return absl::OkStatus();
+}
+
+absl::Status Explain(const std::string& path) {
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(path));
+  std::cout << ir::Explain(program);
   return absl::OkStatus();
 }
 

@@ -1,8 +1,11 @@
 #include "passes/graph/cse/cse.h"
 
+#include <utility>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "ir/effects.h"
+#include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "passes/manager/registry.h"
 
@@ -22,6 +25,8 @@ bool IsKnownInt(const Node& node) {
 // them. Empty for a node that has to run each time.
 std::string KeyOf(const Node& node) {
   if (node.kind() == NodeKind::kParam) return "param " + node.name();
+  // Such as a placeholder: it computes nothing, whatever its type says.
+  if (node.primitive() && node.operands().empty()) return "";
   if (IsKnownInt(node)) return node.result()->type().ToString();
   // A primitive's only effect is a check, which its twin has made.
   if (node.kind() != NodeKind::kPrimitive &&
@@ -42,12 +47,15 @@ class Merger {
   explicit Merger(ir::Rewriter& rewriter) : rewriter_(rewriter) {}
 
   bool Run() {
-    std::vector<std::string> keys;
-    Visit(rewriter_.function().body(), keys);
+    Shadowed shadowed;
+    Visit(rewriter_.function().body(), shadowed);
     return changed_;
   }
 
  private:
+  // The keys that a region has made available, and what each gave before.
+  using Shadowed = std::vector<std::pair<std::string, Node*>>;
+
   bool CanReuse(const Node& earlier, const Node& node) const {
     if (node.kind() == NodeKind::kParam || IsKnownInt(node)) return true;
     const ir::AliasAnalysis& aliases = rewriter_.aliases();
@@ -57,27 +65,39 @@ class Merger {
     });
     for (size_t i = 0; i < node.results().size(); ++i) {
       same &= node.result(i)->type().Accepts(earlier.result(i)->type()) &&
+              ir::CanReplace(rewriter_.program(), *node.result(i),
+                             earlier.result(i)) &&
               (!node.result(i)->type().holds_tensors() ||
                aliases.CanShareMemory(earlier.result(i), node.result(i)));
     }
     return same;
   }
 
-  // Appends to `keys` those that the region has made available.
-  void Visit(ir::Region& region, std::vector<std::string>& keys) {
+  void VisitInside(const Node& node) {
+    Shadowed shadowed;
+    for (const auto& region : node.regions()) {
+      Visit(*region, shadowed);
+      // A loop's body sees the values of its head.
+      if (node.kind() == NodeKind::kIf) Restore(shadowed);
+    }
+    Restore(shadowed);
+  }
+
+  void Restore(Shadowed& shadowed) {
+    for (; !shadowed.empty(); shadowed.pop_back()) {
+      available_[shadowed.back().first] = shadowed.back().second;
+    }
+  }
+
+  void Visit(ir::Region& region, Shadowed& shadowed) {
     for (Node* node :
          std::vector(region.nodes().begin(), region.nodes().end())) {
-      for (const auto& inner : node->regions()) {
-        std::vector<std::string> inner_keys;
-        Visit(*inner, inner_keys);
-        for (const std::string& key : inner_keys) available_.erase(key);
-      }
+      VisitInside(*node);
       std::string key = KeyOf(*node);
       if (key.empty()) continue;
       Node*& earlier = available_[key];
       if (earlier == nullptr || !CanReuse(*earlier, *node)) {
-        earlier = node;
-        keys.push_back(std::move(key));
+        shadowed.emplace_back(std::move(key), std::exchange(earlier, node));
         continue;
       }
       for (size_t i = 0; i < node->results().size(); ++i) {

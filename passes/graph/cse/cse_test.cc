@@ -1,3 +1,4 @@
+#include "absl/strings/str_cat.h"
 #include "ir/support/testing.h"
 #include "passes/manager/testing.h"
 
@@ -57,6 +58,44 @@ TEST(CseTest, SeesNeitherIntoOtherRegionsNorPastALoopsWrites) {
       %3: f32[2] = aten.add_.Tensor(%x, 1)
       yield
     }
+    return)");
+}
+
+TEST(CseTest, GivesEachTurnItsOwnTensorIfTheCallerGetsThem) {
+  ExpectUnchanged("cse", "(%x: f32[2], %c: bool) -> list<f32[2]>", R"(
+    %0: f32[2] = aten.exp.default(%x)
+    %all: list<f32[2]> = loop (%l: list<f32[2]> = []) { continue_if %c } do {
+      %item: f32[2] = aten.exp.default(%x)
+      %more: list<f32[2]> = prim.concat(%l, [%item])
+      yield %more
+    }
+    return %all)");
+}
+
+TEST(CseTest, ReusesATurnsSizeInThatTurnAlone) {
+  auto loop = [](std::string_view body) {
+    return absl::StrCat(R"(
+      %y: f32[k] = loop (%h: f32[k] = %x) {
+        %k: int(k) = prim.size(%h, 0) continue_if %c
+      } do { )",
+                        body, R"( yield %next }
+      %last: int(k) = prim.size(%y, 0)
+      return %last)");
+  };
+  ExpectRewrite("cse",
+                {"(%x: f32[n], %c: bool) -> int",
+                 loop("%again: int(k) = prim.size(%h, 0) "
+                      "%next: f32[?] = aten.repeat.default(%h, [%again])"),
+                 loop("%next: f32[?] = aten.repeat.default(%h, [%k])")});
+}
+
+TEST(CseTest, SeesAWriteInABranchToAnItemOfAList) {
+  ExpectUnchanged("cse", "(%c: bool) -> ()", R"(
+    %x: f32[2] = aten.rand.default([2])
+    %l: list<f32[2]> = if %c { yield [%x] } else { yield [] }
+    %0: f32[?] = aten.cat.default(%l)
+    if %c { %1: f32[2] = aten.neg_.default(%x) yield } else { yield }
+    %2: f32[?] = aten.cat.default(%l)
     return)");
 }
 

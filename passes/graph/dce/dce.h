@@ -7,10 +7,10 @@
 
 namespace wick {
 
-// Removes nodes whose results are unused and that have no effect, and the
-// weights that nothing reads. Until a program is frozen it keeps the model's
-// whole `state_dict`. An operator that is removed no longer rejects bad
-// operands.
+// Removes nodes whose results are unused and that have no effect, what an
+// `if` or a `loop` hands on in vain, and the weights that nothing reads. Until
+// a program is frozen it keeps the model's whole `state_dict`. An operator that
+// is removed no longer rejects bad operands.
 absl::StatusOr<bool> Dce(ir::Program& program, const DceOptions& options);
 
 }  // namespace wick

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/effects.h"
+#include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "passes/manager/registry.h"
 #include "runtime/evaluate.h"
@@ -32,6 +33,13 @@ std::optional<Operand> ItemAt(const Operand::List& items,
   return items[*at < 0 ? *at + size : *at];
 }
 
+std::optional<bool> IsNone(const Operand& operand) {
+  if (operand.value() == nullptr) return operand.is_none();
+  const ir::Type::Kind kind = operand.value()->type().kind();
+  if (kind == ir::Type::Kind::kOptional) return std::nullopt;
+  return kind == ir::Type::Kind::kNone;
+}
+
 // The results of a primitive, if they are known.
 std::optional<Operand::List> FoldPrimitive(const Node& node) {
   using enum ir::Primitive;
@@ -43,6 +51,10 @@ std::optional<Operand::List> FoldPrimitive(const Node& node) {
   std::optional<Operand> result;
   if (primitive == kUnpack) {
     if (items && items->size() == node.results().size()) return *items;
+  } else if (primitive == kUnwrap) {
+    if (IsNone(first) == false) result = first;
+  } else if (primitive == kIsNone) {
+    if (const std::optional<bool> is_none = IsNone(first)) result = *is_none;
   } else if (auto number = node.result()->type().int_value().constant()) {
     result = *number;
   } else if (ir::IsArithmetic(primitive)) {
@@ -59,6 +71,10 @@ std::optional<Operand::List> FoldPrimitive(const Node& node) {
     result = static_cast<int64_t>(items->size());
   } else if (items && primitive == kGet) {
     result = ItemAt(*items, last);
+  } else if (items && primitive == kConcat && last.As<Operand::List>()) {
+    Operand::List joined = *items;
+    std::ranges::copy(*last.As<Operand::List>(), std::back_inserter(joined));
+    result = std::move(joined);
   }
   if (!result) return std::nullopt;
   return Operand::List{*result};
@@ -77,6 +93,12 @@ class Folder {
       if (node->kind() == ir::NodeKind::kOperator)
         results = FoldOperator(*node);
       if (!results) continue;
+      if (!CanReplace(*node, *results)) {
+        Operand(*results).ForEachValue(
+            [&](ir::Value* made) { DropIfSpent(made); });
+        continue;
+      }
+      program_.frozen |= ReadsWeights(*node);
       for (size_t i = 0; i < results->size(); ++i) {
         rewriter_.Replace(node->result(i), (*results)[i]);
       }
@@ -90,6 +112,21 @@ class Folder {
   }
 
  private:
+  bool CanReplace(const Node& node, const Operand::List& results) const {
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!ir::CanStandFor(results[i], node.result(i)->type()) ||
+          !ir::CanReplace(program_, *node.result(i), results[i])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  static bool ReadsWeights(const Node& node) {
+    return node.kind() == ir::NodeKind::kOperator &&
+           !Operand(node.operands()).is_constant();
+  }
+
   // Frees the steps of a chain as it goes, so that folding needs little memory.
   void DropIfSpent(ir::Value* value) {
     if (value == nullptr || value->is_used() || !made_.contains(value)) return;
@@ -136,7 +173,6 @@ class Folder {
         return std::nullopt;
     }
 
-    program_.frozen |= !stem.empty();
     stem = stem.empty() ? "constant" : stem.substr(0, stem.find('#'));
     Operand::List results;
     for (const runtime::Known& known : *evaluated) {

@@ -52,5 +52,35 @@ TEST(FoldConstantsTest, LeavesWhatIsWrittenReturnedRandomLargeOrFailing) {
     return %returned)");
 }
 
+TEST(FoldConstantsTest, FoldsWhatAFoldedBranchLeavesOfListsAndOptionals) {
+  ExpectRewrite("fold_constants",
+                {"(%x: f32[2]) -> (bool, bool, list<f32[2]>)", R"(
+    %absent: bool = prim.is_none(none)
+    %present: bool = prim.is_none(%x)
+    %y: f32[2] = prim.unwrap(%x)
+    %l: list<f32[2]> = prim.concat([%x], [%y])
+    return %absent, %present, %l)",
+                 "return true, false, [%x, %x]"});
+}
+
+TEST(FoldConstantsTest, KeepsTheChecksOfOptionals) {
+  ExpectUnchanged("fold_constants", "(%o: optional<int(3)>) -> (bool, int)", R"(
+    %absent: bool = prim.is_none(%o)
+    %three: int(3) = prim.unwrap(%o)
+    return %absent, %three)");
+}
+
+TEST(FoldConstantsTest, LeavesWhatIsAbsurdInASideThatNeverRuns) {
+  ExpectUnchanged("fold_constants", "(%c: bool) -> int", R"(
+    %y: int(4) = if %c {
+      %0: f32[?] = aten.zeros.default([-1])
+      %1: int = prim.get([1], 5)
+      %2: f32[4] = aten.zeros.default([3])
+      %3: int = prim.add(1, 2)
+      yield %3
+    } else { yield 4 }
+    return %y)");
+}
+
 }  // namespace
 }  // namespace wick

@@ -4,6 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "ir/operators.h"
+#include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "passes/manager/registry.h"
 
@@ -30,7 +31,10 @@ bool IsIdleDropout(const ir::Node& node) {
 
 absl::StatusOr<bool> RemoveDropout(ir::Program& program) {
   return ir::RewriteNodes(program, [](ir::Rewriter& rewriter, ir::Node& node) {
-    if (!IsIdleDropout(node)) return false;
+    if (!IsIdleDropout(node) ||
+        !ir::CanReplace(rewriter.program(), *node.result(), node.operand(0))) {
+      return false;
+    }
     rewriter.ReplaceAndErase(node, node.operand(0));
     return true;
   });

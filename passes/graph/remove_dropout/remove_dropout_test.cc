@@ -20,5 +20,11 @@ TEST(RemoveDropoutTest, KeepsDropoutThatMayBeOnOrMayFail) {
     return)");
 }
 
+TEST(RemoveDropoutTest, KeepsDropoutThatAloneGivesItsResultARank) {
+  ExpectUnchanged(
+      "remove_dropout", "(%x: tensor) -> f32[2]",
+      "%a: f32[2] = aten.dropout.default(%x, 0.5, false) return %a");
+}
+
 }  // namespace
 }  // namespace wick

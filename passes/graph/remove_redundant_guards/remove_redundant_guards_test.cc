@@ -39,5 +39,11 @@ TEST(RemoveRedundantGuardsTest, KeepsARegionsFactsInsideIt) {
       "guard %above_1 == true  return");
 }
 
+TEST(RemoveRedundantGuardsTest, LearnsFromTheModelsOwnChecks) {
+  const std::string check =
+      R"(if %above_8 { yield } else { raise "E"("short") yield } )";
+  Expect(check + "guard %above_1 == true  return", check + "return");
+}
+
 }  // namespace
 }  // namespace wick

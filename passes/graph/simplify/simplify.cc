@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/operators.h"
+#include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "ir/support/spelling.h"
 #include "passes/manager/registry.h"
@@ -21,11 +22,12 @@ using ir::Value;
 
 Value* InputOf(const Node& node) { return node.operand(0).value(); }
 
-bool KeepsDType(const Node& node, const Value* input) {
+bool HasTypeOfResult(const Rewriter& rewriter, const Node& node, Value* input) {
   const Type& result = node.result()->type();
   return input && input->type().is_tensor() &&
          input->type().dtype() == result.dtype() &&
-         input->type().device() == result.device();
+         input->type().device() == result.device() &&
+         ir::CanReplace(rewriter.program(), *node.result(), input);
 }
 
 // The node that made the input, if it is the same operator on a tensor.
@@ -37,7 +39,7 @@ const Node* TwinBefore(const Node& node) {
 
 // `equal`, if it can stand for the fresh tensor that `node` makes.
 Value* InsteadOfCopy(Rewriter& rewriter, const Node& node, Value* equal) {
-  if (!KeepsDType(node, equal) ||
+  if (!HasTypeOfResult(rewriter, node, equal) ||
       !rewriter.aliases().CanShareMemory(node.result(), equal) ||
       !rewriter.CanChangeStrides(node.result())) {
     return nullptr;
@@ -49,7 +51,8 @@ Value* InsteadOfCopy(Rewriter& rewriter, const Node& node, Value* equal) {
 // `base`, if it can stand for the view of it that `node` makes. A write could
 // change the shape of one of the two.
 Value* InsteadOfView(Rewriter& rewriter, const Node& node, Value* base) {
-  return KeepsDType(node, base) && !rewriter.aliases().IsWritten(base)
+  return HasTypeOfResult(rewriter, node, base) &&
+                 !rewriter.aliases().IsWritten(base)
              ? base
              : nullptr;
 }
@@ -83,9 +86,10 @@ Value* NeedlessCopy(Rewriter& rewriter, Node& node) {
 }
 
 // These return the very tensor that they are given.
-Value* NeedlessCast(Rewriter&, Node& node) {
-  const bool is_needless = KeepsDType(node, InputOf(node)) &&
-                           ArgumentOf(node, "copy") != true &&
+Value* NeedlessCast(Rewriter& rewriter, Node& node) {
+  const Operand& copy = ArgumentOf(node, "copy");
+  const bool is_needless = HasTypeOfResult(rewriter, node, InputOf(node)) &&
+                           (copy.is_none() || copy == false) &&
                            ArgumentOf(node, "memory_format").is_none();
   return is_needless ? InputOf(node) : nullptr;
 }

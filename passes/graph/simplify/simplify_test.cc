@@ -65,5 +65,17 @@ TEST(SimplifyTest, WritesAProductWithAWeightAsLinear) {
               FailsWith("did you mean 'by_one'"));
 }
 
+TEST(SimplifyTest, KeepsTheCopiesThatALoopHandsOutOrThatAFlagAsksFor) {
+  ExpectUnchanged("simplify", "(%x: f32[2], %c: bool) -> list<f32[2]>", R"(
+    %0: f32[2] = aten.to.dtype(%x, f32, false, %c)
+    %base: f32[2] = aten.exp.default(%x)
+    %all: list<f32[2]> = loop (%l: list<f32[2]> = []) { continue_if %c } do {
+      %item: f32[2] = aten.clone.default(%base)
+      %more: list<f32[2]> = prim.concat(%l, [%item])
+      yield %more
+    }
+    return %all)");
+}
+
 }  // namespace
 }  // namespace wick
