@@ -91,6 +91,17 @@ void BindPaths(py::module_& module) {
     CurrentRecorder().trace().LearnAtLeast(
         ir::IntValueOf(ToNumber(number).operand), low);
   });
+  // Only for a result of a branch, or what a loop carries.
+  module.def("set_name", [](py::handle leaf, const std::string& name) {
+    Recorder& recorder = CurrentRecorder();
+    ir::Value* value =
+        recorder.TakeLeaf(LeafFromPython(leaf), *recorder.trace().path())
+            .operand.value();
+    if (value != nullptr && value->name().empty() &&
+        (value->node() == nullptr || !value->node()->regions().empty())) {
+      value->set_name(name);
+    }
+  });
   module.def("set_paused", [](bool is_paused) {
     CurrentRecorder().session().is_paused = is_paused;
   });
@@ -123,6 +134,20 @@ void BindLists(py::module_& module) {
   module.def("keep_lists_whole", [](bool keeps) {
     return std::exchange(CurrentRecorder().keeps_lists_whole, keeps);
   });
+  // Returns the keys that the last call left unused.
+  module.def("hide_arguments",
+             [](std::string base_name, const py::dict& values) {
+               auto& hidden = CurrentRecorder().hidden_arguments;
+               py::list unused;
+               for (const auto& [key, value] : std::exchange(hidden.values, {}))
+                 unused.append(key);
+               hidden.base_name = std::move(base_name);
+               for (auto [key, value] : values) {
+                 hidden.values[key.cast<std::variant<size_t, std::string>>()] =
+                     LeafFromPython(value);
+               }
+               return unused;
+             });
   module.def("is_traced_list", [](py::handle list) {
     return capture::TracedList::Behind(LeafFromPython(list)) != nullptr;
   });

@@ -49,8 +49,8 @@ class PythonHost final : public capture::Host {
 
   capture::Answer Ask(const capture::Question& question) override {
     const py::gil_scoped_acquire gil;
-    const py::tuple answer =
-        ask_(ToPython(question.example), question.varies_in_loop);
+    const py::tuple answer = ask_(ToPython(question.example),
+                                  question.varies_in_loop, question.is_count);
     return {ToConstant(answer[0]).value(), answer[1].cast<std::string>()};
   }
 

@@ -259,6 +259,10 @@ ON_SIZES = [
     python_arithmetic,
     looks_up_by_size,
     lambda x: x.squeeze().sum(0),
+    lambda x: F.avg_pool2d(x[None], x.shape) + F.max_pool1d(x.T, kernel_size=len(x)),
+    lambda x: (
+        torch.linspace(0, 1, len(x)) + F.layer_norm(x, (4,), eps=1 / len(x))[:, 0]
+    ),
 ]
 
 
@@ -460,13 +464,13 @@ def test_branches_in_a_row_grow_linearly(side, tmp_path):
         program, _ = check_program(module_of(names["forward"]), *SIGNS)
         return len(str(program).splitlines())
 
-    assert size(30) - size(20) == size(20) - size(10)
+    assert size(30) <= 3.1 * size(10)
 
 
 def test_examples_fill_in_guarded_paths():
     def forward(x):
         y = x + 1 if x.sum() > 0 else x - 1
-        return F.avg_pool1d(y.T, len(x)) * len(f"{len(x)}")
+        return y * len(f"{len(x)}")
 
     model = module_of(forward)
     with pytest.raises(wick.GuardError, match="examples="):

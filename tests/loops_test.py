@@ -212,7 +212,7 @@ def test_list_is_extended_for_all_that_refer_to_it():
 
 
 def test_example_without_turns():
-    check_program(module_of(halves), (torch.zeros(2),), *CALLS)
+    check_program(module_of(halves), (torch.zeros(2, 4),), *CALLS)
     check_program(module_of(grows_a_tensor), (torch.zeros(0, 4),), *CALLS)
 
 
@@ -320,8 +320,7 @@ def test_explicit_scan(dim, reverse):
     program = wick.capture(model, CALLS[0])
     assert count_loops(program) == 1
     for (x,) in CALLS:
-        with torch.compiler.set_stance("force_eager"):
-            torch.testing.assert_close(program(x), model(x))
+        torch.testing.assert_close(program(x), model(x))
 
 
 @pytest.mark.parametrize("seed", range(60))

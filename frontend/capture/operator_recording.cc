@@ -135,6 +135,41 @@ Operand OperatorRecording::TakeList(IValue& argument) {
   return list.operand;
 }
 
+void OperatorRecording::RevealArguments(std::vector<IValue>& arguments) {
+  if (recorder_.hidden_arguments.base_name != schema_->base_name) return;
+  std::erase_if(recorder_.hidden_arguments.values, [&](const auto& entry) {
+    const auto& [key, traced] = entry;
+    const auto* name = std::get_if<std::string>(&key);
+    const size_t index = name ? schema_->IndexOf(*name).value_or(SIZE_MAX)
+                              : std::get<size_t>(key);
+    if (index >= arguments.size()) return false;
+    IValue& argument = arguments[index];
+    // One number may have been repeated for each dimension.
+    const size_t count = argument.isList() ? argument.toListRef().size() : 1;
+    const std::vector<IValue> items =
+        traced.isList() ? traced.toListRef().vec() : std::vector(count, traced);
+    const std::vector<IValue> given =
+        argument.isList() ? argument.toListRef().vec() : std::vector{argument};
+    auto stands_for = [&](const IValue& plain, const IValue& item) {
+      return (plain.isInt() || plain.isDouble()) &&
+             plain.toScalar().toDouble() ==
+                 recorder_.TakeLeaf(item, *trace_.path())
+                     .example.toScalar()
+                     .toDouble();
+    };
+    if (!std::ranges::equal(given, items, stands_for)) return false;
+    if (!argument.isList()) {
+      if (argument.isDouble() && !items[0].isSymFloat()) return false;
+      argument = items[0];
+      return true;
+    }
+    if (argument.isDoubleList()) return false;
+    argument = c10::impl::GenericList(c10::SymIntType::get());
+    for (const IValue& item : items) argument.toList().push_back(item);
+    return true;
+  });
+}
+
 void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
   // A literal such as torch.tensor([1, 2]) is made anew on each call, and may
   // be written.
@@ -315,6 +350,7 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
     stack.emplace_back(true);
     return;
   }
+  RevealArguments(values);
   AppendNode(values);
   PrepareWrites();
   FixRank();

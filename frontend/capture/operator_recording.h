@@ -29,6 +29,7 @@ class OperatorRecording {
 
   // Returns the operand, and puts the example in the place of `argument`.
   ir::Operand TakeArgument(c10::IValue& argument, const c10::TypePtr& type);
+  void RevealArguments(std::vector<c10::IValue>& arguments);
   void AppendNode(std::vector<c10::IValue>& arguments);
   ir::Operand TakeList(c10::IValue& argument);
   // Refuses those that outlive the call, and has the path remember the others.

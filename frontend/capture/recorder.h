@@ -1,9 +1,11 @@
 #ifndef WICK_FRONTEND_CAPTURE_RECORDER_H_
 #define WICK_FRONTEND_CAPTURE_RECORDER_H_
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "ATen/core/Tensor.h"
@@ -80,6 +82,14 @@ class Recorder {
   // While it is set, an operator whose count of results varies gives a
   // TracedList.
   bool keeps_lists_whole = false;
+  // PyTorch's bindings force a number where a schema has a plain int or float.
+  // So the host may pass the example's, and leave here the traced values that
+  // they stand for, by the argument's name or index. The operator takes out
+  // what it uses.
+  struct {
+    std::string base_name;
+    std::map<std::variant<size_t, std::string>, c10::IValue> values;
+  } hidden_arguments;
 
   // `value` is seen from `viewer`, which may have ended.
   Leaf TakeLeaf(const c10::IValue& value, const Path& viewer);

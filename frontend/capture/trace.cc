@@ -230,9 +230,9 @@ Operand Trace::Guard(const Number& number, const Answer& answer) {
 }
 
 void Trace::NoteCountCheck(ir::Node* check, int64_t count) {
-  const Answer answer =
-      ask_({count,
-            check ? LoopThatVaries(*check->operand(0).value()) : std::nullopt});
+  const Answer answer = ask_(
+      {count, check ? LoopThatVaries(*check->operand(0).value()) : std::nullopt,
+       true});
   if (check != nullptr && !answer.reason.empty())
     check->metadata["reason"] = answer.reason;
 }

@@ -30,6 +30,7 @@ struct Question {
   ir::Operand example;
   // The tag of the innermost loop on whose turns it may differ.
   std::optional<int> varies_in_loop;
+  bool is_count = false;  // Of the pieces that an operator has given.
 };
 
 struct Answer {

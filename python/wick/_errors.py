@@ -2,8 +2,6 @@
 
 import builtins
 import functools
-
-
 import re
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from wick import _C, operators
-from wick._flow import iterables, numbers, sequences, tensors
+from wick._flow import iterables, numbers, plain_arguments, sequences, tensors
 from wick._flow.explorer import Explorer
 from wick._flow.iterables import TracedRange, as_indexed
 from wick._traced_numbers import TracedNumber
@@ -165,4 +165,5 @@ def overload_of(explorer: Explorer, called: Any) -> Any:
     if _only_shows(called) and not _C.open_path().is_logged:
         return lambda *args, **kwargs: None
     is_method = type(called) in (types.MethodType, types.BuiltinMethodType)
-    return _overload_of_method(called) if is_method else called
+    ours = _overload_of_method(called) if is_method else called
+    return ours if ours is not called else plain_arguments.overload_of(called)

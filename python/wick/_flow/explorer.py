@@ -99,7 +99,9 @@ class Explorer:
             self._askers.note_node(location)
         return location
 
-    def answer(self, example: Any, varies_in_loop: int | None) -> tuple[Any, str]:
+    def answer(
+        self, example: Any, varies_in_loop: int | None, is_count: bool
+    ) -> tuple[Any, str]:
         """Returns the answer to go on with, and why there will be no other."""
         running = list(frames.model_frames(self.locator.entry))
         is_bool = type(example) is bool
@@ -107,7 +109,7 @@ class Explorer:
             return example, self.plan.excuse
         if not is_bool:
             users = [f for f in running if not is_pytorchs(f.f_code.co_filename)]
-            if any(map(frames.is_unpacking, running[:1] + users[:1])):
+            if any(frames.is_unpacking(f, is_count) for f in running[:1] + users[:1]):
                 return example, "the model unpacks that many"
         obstacle = self._askers.note_question(running, is_bool)
         if not is_bool:
@@ -282,7 +284,7 @@ class Explorer:
         if not is_whole:
             reasons += [self.last_obstacle, f"more than {MAX_PATHS} paths do not merge"]
         reason = next(filter(None, reasons), "")
-        return Leaves(_C.join(paths, raising, merger.columns, reason), {})
+        return merger.named(_C.join(paths, raising, merger.columns, reason))
 
     def explore(
         self, visit: Visit, thunk: Thunk, state: State, is_first: bool = True

@@ -32,11 +32,14 @@ def instructions_from(code: CodeType, offset: int) -> list[dis.Instruction]:
     return steps[max(index, 0) : index + 3]
 
 
-def is_unpacking(frame: FrameType) -> bool:
-    """Whether it assigns a sequence, or the result of its call, to several names."""
+def is_unpacking(frame: FrameType, after_call: bool) -> bool:
+    """Whether it assigns a sequence, or else its call's result, to several names."""
     steps = instructions_from(frame.f_code, frame.f_lasti)
     names = [step.opname for step in steps if step.opname != "PRECALL"]
-    return "UNPACK_SEQUENCE" in names[: 2 if names[0].startswith("CALL") else 1]
+    return (
+        "UNPACK_SEQUENCE"
+        in names[: 2 if after_call and names[0].startswith("CALL") else 1]
+    )
 
 
 def has_a_loop(code: CodeType) -> bool:

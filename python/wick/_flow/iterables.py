@@ -173,7 +173,7 @@ def make_zip(*iterables: Any, strict: bool = False) -> Any:
 
 
 def make_reversed(sequence: Any) -> Any:
-    inner = None if type(sequence) is View else as_indexed(sequence)
+    inner = None if isinstance(sequence, View | torch.Tensor) else as_indexed(sequence)
     if inner is None:
         return reversed(sequence)
     count = inner.length()

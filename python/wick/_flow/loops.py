@@ -58,7 +58,11 @@ class _Carried:
         merger = Merger(state.is_old, in_loop=True)
         self.build = state.merge(merger, samples)
         self.samples, self.paths = samples, paths
-        self.columns, self.outline = merger.columns, merger.outline
+        self.columns, self.outline, self.named = (
+            merger.columns,
+            merger.outline,
+            merger.named,
+        )
         self.types = _C.describe_columns(paths, self.columns)
 
     def is_like(self, other: "_Carried") -> bool:
@@ -114,7 +118,7 @@ class LoopRecording:
         values = _C.begin_loop(self._visit.tag, carried.paths, carried.columns)
         head = _C.open_path()
         self._heads.append(head)
-        state.put(carried.build(Leaves(values, {})))
+        state.put(carried.build(carried.named(values)))
         try:
             at_head = State(self._roots, loop.own)
             goes_on = self._truth(loop.test, loop.own, must_join=True)
@@ -154,7 +158,7 @@ class LoopRecording:
         if own_turns is not None:
             _C.join([own_turns], [], [], "")
             self._state.put_random(last)
-        self._state.put(carried.build(Leaves(results, {})))
+        self._state.put(carried.build(carried.named(results)))
 
     def _run_example(self, carried: _Carried) -> tuple[_C.Path, Sample, list[Any]]:
         """Takes the example's own turns, so that what follows has its true values."""

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import re
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -72,10 +73,22 @@ def _describe(value: Any) -> str:
     return f"a {value.__class__.__name__}"
 
 
+def _describe_option(group: list[tuple[Any, Any]]) -> str:
+    value = next(value for _, value in group if value is not _ABSENT)
+    if value is MISSING:
+        return "is unset"
+    return f"is {value if value is None or type(value) is bool else value.__class__.__name__}"
+
+
 def _is_equal(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b) or type(a) not in _COMPARED:
         return a is b
     return repr(a) == repr(b) if isinstance(a, float | complex) else bool(a == b)
+
+
+def _differ_in_bools(lists: list[list[Any]]) -> bool:
+    all_bools = all(type(item) is bool for items in lists for item in items)
+    return all_bools and any(items != lists[0] for items in lists)
 
 
 def _holds_nothing_hidden(kind: type) -> bool:
@@ -114,6 +127,7 @@ class Merger:
         With `loose`, leaves of any kind merge: nothing may compute on the result.
         """
         self.columns: list[list[Any]] = []
+        self._names: list[str] = []
         self.outline: list[Hashable] = []  # Equal if two merges have the same form.
         self._is_old = is_old
         self._in_loop = in_loop
@@ -121,12 +135,21 @@ class Merger:
         self._lengths_vary = in_loop or loose
         self._partners: dict[tuple[int, int], tuple[list[Any], Builder]] = {}
 
-    def leaf(self, values: list[Any]) -> Builder:
+    def named(self, values: list[Any]) -> Leaves:
+        """Gives the columns' values the names that the user has for them."""
+        for value, name in zip(values, self._names, strict=True):
+            _C.set_name(
+                value, "_".join(re.findall(r"[^\W_]+", name.removeprefix("the ")))
+            )
+        return Leaves(values, {})
+
+    def leaf(self, values: list[Any], name: str = "") -> Builder:
         present = [value for value in values if value is not _ABSENT]
         if all(_is_equal(present[0], v) for v in present) and type(present[0]) is bool:
             return self._keep(present[0])
         index = len(self.columns)
         self.columns.append([... if value is _ABSENT else value for value in values])
+        self._names.append(name)
         self.outline.append("column")
         return lambda leaves: leaves.values[index]
 
@@ -154,7 +177,7 @@ class Merger:
         # Python tests a bool by identity, so one that was real must stay real.
         has_bools = any(type(value) is bool for value in present) and not self._loose
         if len(kinds) == 1 and None not in kinds and not has_bools:
-            return self.leaf(values)
+            return self.leaf(values, name)
         same_class = all(value.__class__ is first.__class__ for value in present)
         if (
             not same_class
@@ -221,6 +244,14 @@ class Merger:
         if not issubclass(kind, list | tuple):
             return self._object(name, values, depth)
         if any(map(is_traced, present)) or len(set(map(len, present))) > 1:
+            return self._rows(name, values, kind)
+        # A traced list hands out real bools, and so can hold ones that differ.
+        if (
+            self._lengths_vary
+            and kind is list
+            and not self._loose
+            and _differ_in_bools(present)
+        ):
             return self._rows(name, values, kind)
         items = [
             self._each(f"{name}[{i}]", values, lambda v: v[i], depth)  # noqa: B023
@@ -308,7 +339,10 @@ class Merger:
             self._lengths_vary = lengths_varied
         if len(options) < 2:
             return options[0] if options else self._keep(UNSET)
-        flags = [self.leaf([flag for flag, _ in group]) for group in groups]
+        flags = [
+            self.leaf([flag for flag, _ in group], f"{name} {_describe_option(group)}")
+            for group in groups
+        ]
         return lambda leaves: Choice(
             name, [(f(leaves), o(leaves)) for f, o in zip(flags, options, strict=True)]
         )

@@ -1,7 +1,6 @@
 """What the operators of rewritten code mean during capture."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from wick import _C
 from wick._flow import calls, indexing, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer
-from wick._flow.iterables import Indexed, View, as_indexed
+from wick._flow.iterables import View, as_indexed
 from wick._flow.loops import Loop, LoopRecording, NeedsPlainNumber
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
 from wick._flow.plan import Site
@@ -177,6 +176,7 @@ class RecordingSemantics(Semantics):
             iterable.spend()
         length, at = indexed.length, indexed.at
         position: Any = 0
+        bound, stride = indexed.bound, 1
 
         def test() -> Any:
             if stop is not None and stop():
@@ -189,17 +189,17 @@ class RecordingSemantics(Semantics):
             if type(position) is TracedInt and _C.is_recording():
                 _C.learn_at_least(position, 0)
             item = at(position)
-            position += indexed.bound is None
+            position += stride
             body(item)
 
-        if indexed.bound is None:
-            counted = own._replace(
-                live=own.live | {"position": cells_of(turn)["position"]}
-            )
-            self._counted_loop(Loop(site, test, turn, counted), indexed)
-            return
+        if bound is None:
+            counter = {"the position": cells_of(turn)["position"]}
+            loop = Loop(site, test, turn, own._replace(live=own.live | counter))
+            if self._loop(loop, length()):
+                return
         # Each turn is its own code, which runs unless an earlier one has stopped.
-        while position < indexed.bound():
+        stride = 0
+        while position < (bound or length)():
             goes_on = self.truth(test, NO_LOCALS) if stop else truth_of(test())
             if goes_on is False:
                 break
@@ -213,44 +213,34 @@ class RecordingSemantics(Semantics):
 
         self.explorer.run(site, take, {"turn": turn}, own, will_ask=goes_on is not True)
 
-    def _counted_loop(self, loop: Loop, indexed: Indexed) -> None:
-        count = indexed.length()
-        is_plain = type(count) is int
-        self._loop(
-            loop,
-            will_ask=type(count) is TracedInt,
-            is_optional=is_plain,
-            is_long=is_plain and count > _MAX_UNROLLED,
-        )
-
-    def _loop(
-        self,
-        loop: Loop,
-        *,
-        will_ask: bool,
-        is_optional: bool = False,
-        is_long: bool = False,
-    ) -> None:
+    def _loop(self, loop: Loop, count: Any = None, will_ask: bool = False) -> bool:
+        """Returns False if it leaves the rest of a plain count to be unrolled."""
         plan = self.explorer.plan
+        is_plain = type(count) is int
+        will_ask |= type(count) is TracedInt
         tries_left = 1 + _MAX_PEELED
         nodes_before = self.explorer.node_count
-        for turns in itertools.count():
+        turns = 0
+        while True:
             computes = self.explorer.node_count - nodes_before >= max(turns, 1)
-            if computes and (is_long or turns == _MAX_UNROLLED):
+            if computes and (count if is_plain else turns) > _MAX_UNROLLED:
                 plan.roll(loop.site)
             if tries_left and (will_ask or plan.is_rolled(loop.site)):
-                tries_left = self._roll(loop, is_optional, tries_left)
+                tries_left = self._roll(loop, is_plain, tries_left)
                 if tries_left < 0:
-                    return
+                    return True
             goes_on = self.truth(loop.test, loop.own)
             if type(goes_on) is not bool and tries_left > _MAX_PEELED:
                 plan.roll(loop.site)  # This recording only serves to find that out.
                 continue
+            if type(goes_on) is not bool and is_plain and count <= _MAX_UNROLLED:
+                return False
             if not goes_on:
-                return
+                return True
             if turns > _MAX_SUPPOSED_TURNS and _is_supposed():
                 _C.refuse("a loop does not end", "", "")
             self._turn(loop.site, loop.turn, loop.own)
+            turns += 1
 
     def _roll(self, loop: Loop, is_optional: bool, tries_left: int) -> int:
         """Returns the tries that are left, or -1 if the loop has been recorded."""
