@@ -40,12 +40,15 @@ def image(batch: int, height: int, width: int) -> Inputs:
 def text_model(name: str, kind: type[transformers.AutoModel]) -> Deployment:
     ids = transformers.AutoTokenizer.from_pretrained(name)(TEXT)["input_ids"]
 
-    def sentences(batch: int, length: int) -> Inputs:
+    def sentences(batch: int, length: int, padding: int = 0) -> Inputs:
+        """Each row ends in `padding` more masked tokens than the one before."""
         rows = torch.tensor([ids[row : row + length] for row in range(batch)])
-        return {"input_ids": rows, "attention_mask": torch.ones_like(rows)}
+        mask = torch.arange(length) < length - padding * torch.arange(batch)[:, None]
+        return {"input_ids": rows * mask, "attention_mask": mask.long()}
 
     model = kind.from_pretrained(name, use_cache=False)
-    return Deployment(name, model, sentences, [(1, 8), (1, 2), (3, 17), (8, 40)])
+    sizes: list[tuple[int, ...]] = [(1, 8), (1, 1), (4, 1), (3, 17), (2, 9, 8), (8, 40, 5)]
+    return Deployment(name, model, sentences, sizes)
 
 
 def deployments() -> Iterator[Deployment]:

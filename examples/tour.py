@@ -52,13 +52,12 @@ def main(folder: str) -> None:
     if run(HERE / "classify", "strokes.wick", folder=folder) != "vertical\n":
         sys.exit("that is the wrong class")
 
-    step("A call that the program cannot answer is an error, not a guess")
-    try:
-        fast(strokes.draw(1, 100, 100)[0])
-    except wick.GuardError as error:
-        print(error)
-    else:
-        sys.exit("the guard did not fail")
+    step("Large pictures take a branch that the example did not")
+    run("wick", "explain", "strokes.wick", folder=folder)
+    images, _ = strokes.draw(2, 100, 100)
+    with torch.no_grad():
+        torch.testing.assert_close(fast(images), model(images))
+    print("the program still equals eager")
 
 
 if __name__ == "__main__":

@@ -101,23 +101,33 @@ def test_sizes_stay_dynamic_from_an_example_of_ones(name):
     assert "guard" not in str(program)
 
 
-GUARDED = {
+ASKING = {
     "branch": lambda x: x + 1 if x.shape[0] > 2 else x,
     "data": lambda x: x + 1 if x.sum() < 7 else x,
     "range": lambda x: sum(x[i] for i in range(x.shape[0])),
     "len": lambda x: x / len(x),
     "iteration": lambda x: len([row for row in x]),
     "float": lambda x: x / math.sqrt(x.shape[0]),
-    "numpy": lambda x: x * float(np.sqrt(x.shape[0])),
-    "hash": lambda x: x * {2: 5.0}.get(x.shape[0], 1.0),
-    "text": lambda x: x * {"k4": 5.0}.get(f"k{x.shape[0]}", 1.0),
-    "returned_text": lambda x: x * len(str(x.shape).strip("torch.Size([2")),
     "literal": lambda x: torch.tensor([x.shape[0], 1]),
     "literal_of_tensors": lambda x: torch.tensor([x.sum(), 1.0]),
     "tolist": lambda x: x[:, 0].tolist(),
     "equal": lambda x: x + torch.equal(x, torch.ones(2, 2)),
     "squeeze": lambda x: x[2:3].squeeze().dim(),
     "layout": lambda x: x[::3].is_contiguous(),
+}
+
+
+@pytest.mark.parametrize("name", ASKING)
+def test_every_answer_that_python_can_take_is_kept(name):
+    calls = [(torch.ones(rows, 2),) for rows in (2, 4, 1, 9)]
+    check_program(module_of(ASKING[name]), *calls)
+
+
+GUARDED = {
+    "numpy": lambda x: x * float(np.sqrt(x.shape[0])),
+    "hash": lambda x: x * {2: 5.0}.get(x.shape[0], 1.0),
+    "text": lambda x: x * {"k4": 5.0}.get(f"k{x.shape[0]}", 1.0),
+    "returned_text": lambda x: x * len(str(x.shape).strip("torch.Size([2")),
 }
 
 
@@ -135,16 +145,18 @@ def test_a_guard_allows_every_call_with_the_same_answer():
         for _ in range(5):
             if x.shape[1] > 1 and x.shape[1] != 0:
                 x = x.softmax(-1)
+            else:
+                x = torch.from_numpy(x.numpy())
         return x
 
     program, _ = check_program(module_of(forward), *randn((1, 4), (3, 2), (2, 9)))
-    assert str(program).count("guard") == 1
+    assert str(program).count("guard ") == 1
 
 
 def test_guards_on_inputs_fail_before_anything_is_written():
     def forward(x):
         x.add_(1)
-        return x * 2 if x.shape[0] < 3 else x
+        return x * len(str(x.shape[0]))
 
     program = wick.capture(module_of(forward), (torch.zeros(2),))
     x = torch.zeros(5)
@@ -178,13 +190,12 @@ def test_numbers_and_bools_are_inputs_unless_they_are_constants():
         lambda self, x, flag: x.clamp(max=100) if flag is self.training else x,
     ],
 )
-def test_a_bool_that_is_tested_by_identity_is_fixed(forward, example):
+def test_a_bool_that_is_tested_by_identity_is_a_branch(forward, example):
     model = module_of(forward)
     x = torch.ones(2)
     program = wick.capture(model, (x, example))
     assert_acts_as(program, model, 1000 * x, example)
-    with pytest.raises(wick.GuardError, match="flag"):
-        program(x, not example)
+    assert_acts_as(program, model, 1000 * x, not example)
 
 
 def test_nesting_and_classes_are_kept():

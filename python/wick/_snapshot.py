@@ -333,6 +333,8 @@ class Snapshot:
             self._visit_function(value)
         elif kind is types.MethodType:
             self._pending += [(label, value.__self__), (label, value.__func__)]
+        elif kind in (types.BuiltinMethodType, types.MethodWrapperType):
+            self._pending.append((label, value.__self__))
         elif kind is functools.partial:
             self._pending.append((label, (value.func, value.args, value.keywords)))
         elif kind in (property, staticmethod, classmethod):
@@ -348,7 +350,7 @@ class Snapshot:
         elif isinstance(value, torch.Tensor):
             if kind is not TracedTensor:
                 self._add_variable(f"{label}.requires_grad", value, "requires_grad")
-                self._pending.append((label, vars(value)))
+            self._pending.append((label, vars(value)))
         elif kind.__module__ in ("builtins", "itertools") and isinstance(
             value, Iterator
         ):
@@ -391,8 +393,8 @@ class Snapshot:
     def _visit_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         self._pending.append((code.co_name, getattr(function, "__wrapped__", None)))
-        is_own = is_users_own(code.co_filename)
-        if is_own or is_rewritten(code) or is_wicks_own(code.co_filename):
+        is_own = is_users_own(code.co_filename) or is_rewritten(code)
+        if is_own or is_wicks_own(code.co_filename):
             for name, cell in cells_of(function).items():
                 self._add_variable(name, cell, "cell_contents")
         if not is_own:

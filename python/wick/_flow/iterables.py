@@ -13,7 +13,8 @@ from wick._flow.sequences import as_index, is_traced, length_of
 from wick._traced_numbers import TracedInt
 
 _MODULE_LISTS = (nn.ModuleList, nn.Sequential, nn.ParameterList)
-_FINITE = (str, dict, type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS = (dict, type({}.keys()), type({}.values()), type({}.items()))
+_MAX_ENTRIES = 256
 
 
 class Indexed(NamedTuple):
@@ -122,7 +123,11 @@ def as_indexed(iterable: Any) -> Indexed | None:
         rows = iterable.size(0)
         return Indexed(lambda: rows, lambda i: iterable.select(0, i))
     iterate = getattr(kind, "__iter__", None)
-    if kind in _FINITE or any(iterate is c.__iter__ for c in (tuple, *_MODULE_LISTS)):
+    if kind in _DICT_VIEWS and len(iterable) <= _MAX_ENTRIES:
+        # The body may replace a value that is still to come.
+        count = len(iterable)
+        return Indexed(lambda: count, lambda i: list(iterable)[i], lambda: count)
+    if any(iterate is c.__iter__ for c in (str, tuple, *_MODULE_LISTS)):
         iterable = list(iterable)
     if type(iterable) is not list:
         return None

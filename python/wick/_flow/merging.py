@@ -275,7 +275,7 @@ class Merger:
         self.outline.append(shape)
         columns = [
             self.leaf(
-                [rows.columns[i] if rows and rows.shape else [] for rows in table]
+                [rows.columns[i] if rows and rows.shape else [] for rows in table], name
             )
             for i in range(max(len(rows.columns) for rows in present))
         ]
@@ -327,7 +327,7 @@ class Merger:
         return build
 
     def variable(self, name: str, values: list[Any]) -> Builder:
-        """Never fails: what does not merge becomes a Choice."""
+        """What does not merge becomes a Choice."""
         groups = self._group(values)
         lengths_varied = self._lengths_vary
         if len(groups) > _MAX_OPTIONS:

@@ -1,16 +1,19 @@
 """Lists and tuples whose length is known only at run time."""
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils import _pytree as pytree
 
 from wick import _C
 from wick._flow.checks import require_in_range
 from wick._flow.frames import instructions_from
 from wick._traced_numbers import TracedInt, TracedNumber
+from wick._traced_tensor import TracedTensor
 
 # What the items have in common: ("leaf", ...), ("constant", value), or
 # ("tuple", class, the shapes of its items).
@@ -20,6 +23,8 @@ Shape = tuple[Any, ...]
 def leaf_kind(value: Any) -> Shape | None:
     """Values of one kind can be one value of a graph."""
     if isinstance(value, torch.Tensor):
+        if type(value) is TracedTensor and vars(value):
+            return None  # Its attributes would be lost.
         example = _C.example_of(value)
         return "leaf", example.dtype, example.dim(), example.device
     is_plain = type(value) in (float, bool) or (
@@ -311,6 +316,13 @@ def _add_methods() -> None:
         setattr(_Traced, name, _on_fixed(name))
     for name in ("sort", "remove", "__imul__"):
         setattr(TracedList, name, _thawed(name))
+    # Otherwise `tree_map` would take them for leaves.
+    for traced, plain in ((TracedList, list), (TracedTuple, tuple)):
+        pytree._private_register_pytree_node(
+            traced,
+            lambda sequence: (fixed_items(sequence), None),
+            functools.partial(lambda kind, items, _: kind(items), plain),
+        )
 
 
 _add_methods()
