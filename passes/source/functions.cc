@@ -224,6 +224,7 @@ void SpellOutSuper(Builder& builder) {
 }
 
 void HoistDeclarations(Builder& builder, FunctionFields& function) {
+  const int top = HasDocstring(function.body) ? 1 : 0;
   Block declarations;
   RewriteStatements(function.body, [&](Stmt& statement, Block& out) {
     if (!statement.Is<Global>() && !statement.Is<Nonlocal>()) return false;
@@ -233,7 +234,7 @@ void HoistDeclarations(Builder& builder, FunctionFields& function) {
     if (is_nested) out.push_back(builder.New<Pass>(statement.range));
     return true;
   });
-  function.body.insert(AfterPreamble(function.body), declarations.begin(),
+  function.body.insert(function.body.begin() + top, declarations.begin(),
                        declarations.end());
 }
 

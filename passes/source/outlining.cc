@@ -82,6 +82,7 @@ class Outliner {
     NameSet unbound = scope_.locals;
     RemoveAll(unbound, ScopeOf(function_).locals);
     Block annotations;
+    annotations.reserve(unbound.size());
     const SourceRange range = function_.body[0]->range;
     for (const std::string& name : unbound) {
       annotations.push_back(builder_.New<AnnAssign>(

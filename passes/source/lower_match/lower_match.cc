@@ -92,6 +92,7 @@ class Ladder {
     const Unwrapped pattern(arm.pattern);
     const auto bind_names = [&](Block& block, Block::iterator at) {
       Block bindings;
+      bindings.reserve(pattern.names.size());
       for (const std::string& name : pattern.names) {
         bindings.push_back(
             builder_.Assign(range, name, builder_.Load(range, subject_)));
