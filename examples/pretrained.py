@@ -47,7 +47,14 @@ def text_model(name: str, kind: type[transformers.AutoModel]) -> Deployment:
         return {"input_ids": rows * mask, "attention_mask": mask.long()}
 
     model = kind.from_pretrained(name, use_cache=False)
-    sizes: list[tuple[int, ...]] = [(1, 8), (1, 1), (4, 1), (3, 17), (2, 9, 8), (8, 40, 5)]
+    sizes: list[tuple[int, ...]] = [
+        (1, 8),
+        (1, 1),
+        (4, 1),
+        (3, 17),
+        (2, 9, 8),
+        (8, 40, 5),
+    ]
     return Deployment(name, model, sentences, sizes)
 
 

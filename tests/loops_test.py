@@ -137,6 +137,16 @@ def builds_a_cache(x):
     return x if cache.keys is None else cache.keys.cumsum(0)
 
 
+def makes_its_state_on_the_first_turn(x):
+    state = None
+    for row in x:
+        if state is None:
+            state = {"sum": row * 0, "rows": []}
+        state["sum"] = state["sum"] + row
+        state["rows"].append(state["sum"])
+    return x if state is None else torch.stack(state["rows"])
+
+
 def writes_in_place(x):
     for i in range(1, x.size(0)):
         x[i] += x[i - 1]
@@ -190,6 +200,7 @@ LOOPS = [
     works_off_a_list,
     reduces_numbers,
     builds_a_cache,
+    makes_its_state_on_the_first_turn,
     writes_in_place,
     leaves_nested_loops,
     draws_on_each_turn,
@@ -276,7 +287,7 @@ def test_loop_that_needs_a_plain_number_is_unrolled_and_says_so():
             x = x * len(f"turn {i * 5}")
         return x
 
-    program, _ = check_program(module_of(forward), *CALLS)
+    program, _ = check_program(module_of(forward), *CALLS[:3], *randn((4, 4)))
     with pytest.raises(wick.GuardError, match="plain number that differs on each turn"):
         program(torch.ones(50, 4))
 

@@ -7,6 +7,7 @@ All numbers are small and whole, so results are exact and no test is a near miss
 
 import collections
 import copy
+import gc
 import linecache
 import random
 import sys
@@ -233,6 +234,7 @@ def judge(seed):
 
 
 def main(first, count):
+    gc.freeze()  # Capture scans all other objects for the functions that it rewrites.
     totals = collections.Counter()
     for seed in range(first, first + count):
         verdict, details = judge(seed)

@@ -15,7 +15,7 @@ from wick._check import Outcome, find_difference, log_as_recorded, observe
 from wick._errors import CaptureError, Error, GuardError
 from wick._example import Arguments, Example
 from wick._flow import higher_order
-from wick._flow.plan import Plan
+from wick._flow.plan import Plan, TooManyPaths
 from wick._program import Program
 from wick._recording import Recording, make_locator, record
 from wick._rewriter import CodeSwaps
@@ -127,14 +127,14 @@ class _Capture:
     def run(self, examples: list[Example]) -> Program:
         # Traced bools need the profiling hook. Failing that, each value is a path.
         if examples[0].has_bools and sys.getprofile() is None:
-            with contextlib.suppress(CaptureError), CodeSwaps() as swaps:
+            with contextlib.suppress(CaptureError, TooManyPaths), CodeSwaps() as swaps:
                 return self._attempt(examples, Plan(swaps, len(examples) > 1), True)
         swaps = CodeSwaps()
         plan = Plan(swaps, hoists_guards=len(examples) > 1)
         try:
             with swaps:
                 return self._attempt(examples, plan, False)
-        except Exception as error:
+        except (Exception, TooManyPaths) as error:
             if plan.is_empty:
                 raise
             lines = [line.strip() for line in str(error).splitlines()]

@@ -4,6 +4,7 @@ import contextlib
 import dis
 import functools
 import gc
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
@@ -48,9 +49,10 @@ def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
 def _hooked(
     recorder: _C.Recorder, explorer: Explorer, paths: dict[int, str]
 ) -> Iterator[None]:
-    """Reports module calls, and gives sizes their class, on this thread alone."""
+    """Reports module calls, classes sizes and filters logs, on this thread alone."""
     call_module = torch.nn.Module._call_impl
     init_int = torch.SymInt.__init__
+    handle_log = logging.Logger.handle
 
     def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if id(module) not in paths or not _C.is_recording():
@@ -69,7 +71,12 @@ def _hooked(
         if type(number) is torch.SymInt and _C.is_traced_node(node):
             number.__class__ = TracedInt
 
+    def handle(logger: logging.Logger, entry: logging.LogRecord) -> None:
+        if not _C.is_recording() or _C.open_path().is_logged:
+            handle_log(logger, entry)
+
     with (
+        _replaced(logging.Logger, "handle", handle),
         _replaced(torch.nn.Module, "_call_impl", call),
         _replaced(torch.SymInt, "__init__", init),
     ):

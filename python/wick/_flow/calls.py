@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import logging
 import operator
 import types
 import warnings
@@ -17,8 +16,6 @@ from wick._flow.explorer import Explorer
 from wick._flow.iterables import TracedRange, as_indexed
 from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
-
-_LOG_METHODS = ("debug", "info", "warn", "error", "critical", "exception", "log")
 
 
 def varies_in_length(iterable: Any) -> bool:
@@ -150,19 +147,13 @@ def _overload_of_method(method: Any) -> Any:
     return method
 
 
-def _only_shows(called: Any) -> bool:
-    if type(called) is types.MethodType and isinstance(called.__self__, logging.Logger):
-        return getattr(called, "__name__", "").startswith(_LOG_METHODS)
-    return called is print or called is warnings.warn
-
-
 def overload_of(explorer: Explorer, called: Any) -> Any:
     if id(called) in _BY_ID:
         return _BY_ID[id(called)]
     if called is min or called is max:
         return functools.partial(_extreme, explorer, called)
     # A path that the example does not take has nothing to tell the user.
-    if _only_shows(called) and not _C.open_path().is_logged:
+    if (called is print or called is warnings.warn) and not _C.open_path().is_logged:
         return lambda *args, **kwargs: None
     is_method = type(called) in (types.MethodType, types.BuiltinMethodType)
     ours = _overload_of_method(called) if is_method else called

@@ -202,6 +202,12 @@ class Explorer:
                     self.give_up(visit, error)
             return thunk()
 
+    def join_from(self, site: Site, thunk: Thunk, state: State) -> None:
+        """As `run` with `must_join`, for a state whose start has been taken already."""
+        with self.visiting(site) as visit:
+            visit.gave_up = None
+            self._join(visit, thunk, state, _merge_results)
+
     def _join(
         self, visit: Visit, thunk: Thunk, state: State, merge: MergeResults
     ) -> Any:
@@ -303,13 +309,15 @@ class Explorer:
                 break
             for index in range(len(visit.trail), len(visit.answers))[: visit.max_paths]:
                 trails.append((*visit.answers[:index], not visit.answers[index]))
-        for code in list(self._askers.callers.values()) if trails else ():
-            self._askers.rewrite(code)  # Their own stretches may join what this cannot.
+        if trails and not self.plan.has_changed:
+            for code in self._askers.callers.values():
+                self._askers.rewrite(code)  # They may join what this stretch cannot.
         return endings, not trails
 
     def _run_path(
         self, visit: Visit, thunk: Thunk, state: State, is_first: bool
     ) -> Ending:
+        self.plan.count_path()
         path = _C.begin_path(visit.tag, is_first)
         result, error, raises = None, None, False
         try:

@@ -34,8 +34,7 @@ class _OnExamples(Semantics):
     def read(self, value: Any) -> Any:
         if type(value) is not Choice:
             return value
-        found = next((v for flag, v in value.options if flag), value.options[-1][1])
-        if found is MISSING:
+        if (found := value.pick()) is MISSING:
             raise UnboundLocalError(f"{value.name} is read before it is set")
         return found
 
@@ -63,6 +62,7 @@ class _Carried:
             merger.outline,
             merger.named,
         )
+        self.has_unlike_values = merger.has_unlike_values
         self.types = _C.describe_columns(paths, self.columns)
 
     def is_like(self, other: "_Carried") -> bool:
@@ -80,9 +80,14 @@ class LoopRecording:
         self._roots = {"test": loop.test, "turn": loop.turn}
         self._state = State(self._roots, loop.own)
         self._heads: list[_C.Path] = []
+        self._may_peel = False
 
-    def run(self) -> None:
-        """Raises Unmergeable, with nothing changed, if it cannot be one node."""
+    def run(self, may_peel: bool) -> None:
+        """Raises Unmergeable, with nothing changed, if it cannot be one node.
+
+        With `may_peel`, also if a turn that is sure to run changes a variable's kind.
+        """
+        self._may_peel = may_peel
         try:
             self._settle()
         except _TestHasEffects:
@@ -92,7 +97,9 @@ class LoopRecording:
         finally:
             _C.abandon(self._heads)
         rotated = _with_test_in_turn(self._loop)
-        LoopRecording(self._explorer, self._truth, rotated, self._visit).run()
+        LoopRecording(self._explorer, self._truth, rotated, self._visit).run(
+            may_peel=False
+        )
 
     def _settle(self) -> None:
         start = Sample({}, {})
@@ -108,7 +115,9 @@ class LoopRecording:
                     raise NeedsPlainNumber("part of a loop's body cannot be captured")
                 self._finish(widened)
                 return
-            carried = widened
+            if self._may_peel and widened.has_unlike_values:
+                raise Unmergeable("a loop's first turn changes the kind of a variable")
+            carried, self._may_peel = widened, False
         raise Unmergeable("what a loop carries changes its kind on every turn")
 
     def _attempt(self, carried: _Carried) -> _Carried | None:
@@ -126,12 +135,13 @@ class LoopRecording:
                 raise _TestHasEffects
             if goes_on is False:
                 return None
+            self._may_peel &= goes_on is True
             body = _C.begin_body(goes_on)
             try:
                 self._explorer.run(
                     loop.site, loop.turn, self._roots, loop.own, must_join=True
                 )
-                after = state.take()
+                after = self._narrow(state.take())
             finally:
                 _C.end_path()
         finally:
@@ -145,6 +155,26 @@ class LoopRecording:
             return _Carried(state, samples, [None, head, body])
         except RuntimeError as error:
             raise Unmergeable(str(error).splitlines()[0]) from None
+
+    def _narrow(self, after: Sample) -> Sample:
+        """Merges options that the turn kept apart only as one was older than it."""
+        state = self._state
+        merger = Merger(state.is_old, in_loop=True)
+        wide = [
+            place
+            for place, value in after.changes.items()
+            if type(value) is Choice and merger.could_narrow(value)
+        ]
+
+        def pick() -> None:
+            state.put(after)
+            for place in wide:
+                place.write(after.changes[place].pick())
+
+        if not wide:
+            return after
+        self._explorer.join_from("the end of a turn", pick, state)
+        return state.take()
 
     def _finish(self, carried: _Carried) -> None:
         examples: list[Any] = [...] * len(carried.columns)

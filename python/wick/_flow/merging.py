@@ -41,6 +41,13 @@ class Choice:
         self.name = name
         self.options = options  # Whether it is this one, and the value or MISSING.
 
+    def pick(self) -> Any:
+        """Asks which it is."""
+        for flag, value in self.options[:-1]:
+            if flag:
+                return value
+        return self.options[-1][1]
+
     def narrowed(self) -> Any:
         """Without what the facts rule out; the value itself if only one is left."""
         known = [_C.known(flag) for flag, _ in self.options]
@@ -129,6 +136,7 @@ class Merger:
         self.columns: list[list[Any]] = []
         self._names: list[str] = []
         self.outline: list[Hashable] = []  # Equal if two merges have the same form.
+        self.has_unlike_values = False  # Beyond a flag, or a variable that is unset.
         self._is_old = is_old
         self._in_loop = in_loop
         self._loose = loose
@@ -339,6 +347,9 @@ class Merger:
             self._lengths_vary = lengths_varied
         if len(options) < 2:
             return options[0] if options else self._keep(UNSET)
+        examples = [next(v for _, v in group if v is not _ABSENT) for group in groups]
+        unlike = [v for v in examples if v is not MISSING and type(v) is not bool]
+        self.has_unlike_values |= len(unlike) > 1
         flags = [
             self.leaf([flag for flag, _ in group], f"{name} {_describe_option(group)}")
             for group in groups
@@ -346,6 +357,11 @@ class Merger:
         return lambda leaves: Choice(
             name, [(f(leaves), o(leaves)) for f, o in zip(flags, options, strict=True)]
         )
+
+    def could_narrow(self, choice: Choice) -> bool:
+        """Whether two of its options would merge."""
+        values = [value for _, value in choice.options]
+        return len(self._group(values)) < len(values)
 
     def _group(self, values: list[Any]) -> list[list[tuple[Any, Any]]]:
         """For each option and each path: whether the path has it, and as what."""

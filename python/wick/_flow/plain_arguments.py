@@ -21,7 +21,6 @@ _BINDINGS = (
     "torch._C._linalg",
     "torch._C._special",
 )
-_PLAIN = ("int", "float", "List[int]")
 
 
 @functools.cache
@@ -31,12 +30,14 @@ def _plain_places(name: str) -> frozenset[int | str]:
     symbolic: set[int | str] = set()
     for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}"):
         for index, argument in enumerate(schema.arguments):
-            kind = str(argument.real_type).removeprefix("Optional[")
+            kind = argument.real_type
+            while kind.kind() in ("OptionalType", "ListType"):
+                kind = kind.getElementType()
             places = {argument.name} if argument.kwarg_only else {argument.name, index}
             # Which dimension is meant may decide the rank, so it is worth a path.
-            if "Sym" in kind or kind.startswith("number") or "dim" in argument.name:
+            if kind.kind() in ("SymIntType", "NumberType") or "dim" in argument.name:
                 symbolic |= places
-            elif kind.startswith(_PLAIN):
+            elif kind.kind() in ("IntType", "FloatType"):
                 plain |= places
     return frozenset(plain - symbolic)
 

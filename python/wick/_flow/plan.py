@@ -9,11 +9,19 @@ from wick._rewriter import CodeSwaps, NotRewritable, rewrite_code
 Site = CodeType | str
 
 
+# Over all recordings. It stops nested forks that would take hours.
+_MAX_PATHS = 40_000
+
+
 def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
     yield from ((code.co_filename, line) for _, _, line in code.co_lines())
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _lines_of(constant)
+
+
+class TooManyPaths(BaseException):
+    """Not an Exception, so that it passes the model's handlers."""
 
 
 class Plan:
@@ -32,6 +40,7 @@ class Plan:
         # Whether to join nothing that holds a guard, so that examples can fill it in.
         self.hoists_guards = hoists_guards
         self.has_changed = False
+        self._path_count = 0
         self._tags: dict[Hashable, int] = {}
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
         self._obstacles: dict[int, str] = {}
@@ -39,6 +48,7 @@ class Plan:
         self._asking_lines: set[tuple[str, int | None]] = set()
         self._lines: frozenset[tuple[str, int | None]] = frozenset()  # As of its start.
         self._is_joined: dict[Hashable, bool] = {}
+        self._to_join: set[Hashable] = set()
         self._rolled: set[Hashable] = set()
         self._given_up: dict[int, Exception] = {}
 
@@ -49,7 +59,7 @@ class Plan:
     @property
     def is_empty(self) -> bool:
         """Whether it has had the model recorded just as `only_guards` would."""
-        return not self._obstacles and not any(self._is_joined.values())
+        return not self._obstacles and not self._to_join
 
     def begin_recording(self) -> None:
         self.has_changed = False
@@ -57,7 +67,15 @@ class Plan:
             self._swaps.swap(self._replacements)
             self._replacements = {}
         self._is_joined = {key: True for key, yes in self._is_joined.items() if yes}
+        self._is_joined |= dict.fromkeys(self._to_join, True)
         self._lines = frozenset(self._asking_lines)
+
+    def count_path(self) -> None:
+        self._path_count += 1
+        if self._path_count > _MAX_PATHS:
+            raise TooManyPaths(
+                f"capture would take more than {_MAX_PATHS} runs of its parts"
+            )
 
     def restore_code(self) -> None:
         """Ends the recordings."""
@@ -99,8 +117,10 @@ class Plan:
         return self._is_joined[key]
 
     def join(self, site: Site) -> None:
+        """From the next recording on."""
         if not self.is_joined(site):
-            self._is_joined[self._key(site)] = self.has_changed = True
+            self._to_join.add(self._key(site))
+            self.has_changed = True
 
     def is_rolled(self, site: Site) -> bool:
         """Whether the loop there is recorded once, although its first test is plain."""

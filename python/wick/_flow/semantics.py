@@ -21,6 +21,8 @@ from wick._traced_numbers import TracedInt
 _MAX_UNROLLED = 256
 # The turns that may run as they come, while a cache that starts as None fills in.
 _MAX_PEELED = 2
+# The turns that are unrolled beyond the example's, where a loop cannot be one node.
+_MAX_FORKED = 4
 _MAX_SUPPOSED_TURNS = 100_000
 
 
@@ -107,11 +109,7 @@ class RecordingSemantics(Semantics):
         for flag in [flag for flag, option in options if option is MISSING]:
             error = UnboundLocalError(f"{name} is read before it is set")
             require(_C.apply("not", flag, 0), error)
-        *others, (_, last) = [each for each in options if each[1] is not MISSING]
-        for flag, option in others:
-            if flag:
-                return option
-        return last
+        return Choice(name, [each for each in options if each[1] is not MISSING]).pick()
 
     def callee(self, called: Any) -> Any:
         return calls.overload_of(self.explorer, called)
@@ -237,7 +235,9 @@ class RecordingSemantics(Semantics):
                 return False
             if not goes_on:
                 return True
-            if turns > _MAX_SUPPOSED_TURNS and _is_supposed():
+            if _is_supposed() and type(goes_on) is not bool and turns >= _MAX_FORKED:
+                _C.refuse(self.explorer.last_obstacle, "", "")
+            if _is_supposed() and turns > _MAX_SUPPOSED_TURNS:
                 _C.refuse("a loop does not end", "", "")
             self._turn(loop.site, loop.turn, loop.own)
             turns += 1
@@ -248,7 +248,9 @@ class RecordingSemantics(Semantics):
             visit.is_loop, visit.is_optional = True, is_optional
             if visit.gave_up is None:
                 try:
-                    LoopRecording(self.explorer, self.truth, loop, visit).run()
+                    LoopRecording(self.explorer, self.truth, loop, visit).run(
+                        may_peel=tries_left > _MAX_PEELED
+                    )
                 except Unmergeable as error:
                     self.explorer.give_up(visit, error)
                 else:
