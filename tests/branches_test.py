@@ -259,6 +259,7 @@ ON_SIZES = [
     python_arithmetic,
     looks_up_by_size,
     lambda x: x.squeeze().sum(0),
+    lambda x: x[: (x[:, 0] > 0).sum(), torch.tensor(len(x)) // 4 :],
     lambda x: F.avg_pool2d(x[None], x.shape) + F.max_pool1d(x.T, kernel_size=len(x)),
     lambda x: (
         torch.linspace(0, 1, len(x)) + F.layer_norm(x, (4,), eps=1 / len(x))[:, 0]

@@ -174,10 +174,10 @@ def draws_on_each_turn(x):
 
 
 def branches_after_the_loop(x):
-    y = x[0]
-    for row in x:
-        y = y + row
-    return y.exp() if y.sum() > 0 else y
+    y, n = x[0] * 0, len(x)
+    for _ in x:
+        y = y + n
+    return y.exp() if y[0] == n * n else y
 
 
 def cuts_into_pieces(x):

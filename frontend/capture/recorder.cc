@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ATen/ScalarOps.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/strings/str_cat.h"
 #include "frontend/capture/journal.h"
@@ -358,6 +359,13 @@ void Recorder::RunPaused(const c10::OperatorHandle& op,
       if (item.isTensor()) path.journal->BeforeWrite(item.toTensor());
       return false;
     });
+  }
+  for (c10::IValue& argument : std::span(stack).subspan(first)) {
+    if (!argument.isTensor()) continue;
+    if (const std::optional<Number> number = SymbolicNumberOf(argument)) {
+      argument = at::native::wrapped_scalar_tensor(
+          ir::ToIValue(number->example).toScalar());
+    }
   }
   if (path.is_logged) log_.Add(schema);
   const c10::NoGradGuard no_grad;

@@ -44,8 +44,21 @@ def _is_traced_position(item: Any) -> bool:
     return type(item) is TracedInt
 
 
+def _with_number_bounds(item: Any) -> Any:
+    if type(item) is not slice:
+        return item
+    bounds = (item.start, item.stop, item.step)
+    is_tensor = [type(b) is TracedTensor and _is_traced_position(b) for b in bounds]
+    return slice(
+        *(b.item() if t else b for b, t in zip(bounds, is_tensor, strict=True))
+    )
+
+
 def select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Applies the traced ints in an index, which PyTorch would make concrete."""
+    if type(index) is tuple:
+        index = tuple(map(_with_number_bounds, index))
+    index = _with_number_bounds(index)
     items = index if isinstance(index, tuple) else (index,)
     if not any(map(_is_traced_position, items)):
         return tensor, index

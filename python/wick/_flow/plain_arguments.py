@@ -24,22 +24,28 @@ _BINDINGS = (
 
 
 @functools.cache
-def _plain_places(name: str) -> frozenset[int | str]:
-    """The positions and names at which no overload takes a symbolic number."""
-    plain: set[int | str] = set()
+def _plain_places(name: str) -> dict[int | str, bool]:
+    """The positions and names at which no overload takes a symbolic number.
+
+    Each says whether a lone number there is the whole argument, and no `*args`.
+    """
+    plain: dict[int | str, bool] = {}
     symbolic: set[int | str] = set()
     for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}"):
         for index, argument in enumerate(schema.arguments):
-            kind = argument.real_type
+            kind, is_whole = argument.real_type, True
             while kind.kind() in ("OptionalType", "ListType"):
+                is_whole &= kind.kind() != "ListType" or bool(argument.N)
                 kind = kind.getElementType()
             places = {argument.name} if argument.kwarg_only else {argument.name, index}
             # Which dimension is meant may decide the rank, so it is worth a path.
             if kind.kind() in ("SymIntType", "NumberType") or "dim" in argument.name:
                 symbolic |= places
             elif kind.kind() in ("IntType", "FloatType"):
-                plain |= places
-    return frozenset(plain - symbolic)
+                plain |= {p: is_whole and plain.get(p, True) for p in places}
+    return {
+        place: is_whole for place, is_whole in plain.items() if place not in symbolic
+    }
 
 
 def _numbers_in(value: Any) -> list[Any]:
@@ -53,10 +59,12 @@ def _numbers_in(value: Any) -> list[Any]:
 def _call(function: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
     arguments: dict[Any, Any] = dict(enumerate(args, first)) | kwargs
     hidden = {}
-    for place in _plain_places(function.__name__) & arguments.keys():
-        if items := _numbers_in(value := arguments[place]):
+    places = _plain_places(function.__name__)
+    for place in places.keys() & arguments.keys():
+        items = _numbers_in(value := arguments[place])
+        is_one = bool(items) and items[0] is value
+        if items and (places[place] or not is_one):
             examples = [_C.example_of(item) for item in items]
-            is_one = items[0] is value
             hidden[place] = value if is_one else items
             arguments[place] = examples[0] if is_one else examples
     if not hidden:
