@@ -333,6 +333,42 @@ def changes_a_list_with_two_names(self, x):
 
 
 @program
+def compares_identities(self, x):
+    y, changed = x, False
+    if x.sum() > 0:
+        y, changed = x * 2, True
+    if x.max() > 1:
+        changed = True
+    return y + (y is x) + 2 * (changed is not True) + 4 * (type(changed) is bool)
+
+
+@program
+def writes_a_reshaped_result(self, x):
+    y = (x + 1).t() if x.sum() > 0 else (x - 1).t()
+    y.contiguous().add_(5)
+    return y
+
+
+@program
+def appends_more_on_the_first_turn(self, x):
+    rows = []
+    for i, row in enumerate(x):
+        if i == 0:
+            rows.append(-row)
+        rows.append(row)
+    return torch.stack(rows)
+
+
+@program
+def filters_two_tensors_together(self, x):
+    rows, sums = x, x.sum(1)
+    while len(sums) > 1 and not torch.allclose(sums.max(), sums.min(), atol=0.5):
+        kept = sums < sums.max()
+        rows, sums = rows[kept], sums[kept]
+    return torch.cat([rows, sums[:, None]], dim=1)
+
+
+@program
 def filters_a_comprehension(self, x):
     return x + sum([y for y in (x * 2, -x) if not y.sum() > 0])
 
@@ -517,6 +553,15 @@ def test_has_eagers_gradients(function):
             sum(y.square().sum() for y in results).backward()
             gradients.append(leaf.grad)
     torch.testing.assert_close(*gradients)
+
+
+def test_warns_of_a_counter_that_export_would_freeze():
+    def function(self, x):
+        self.calls += 1
+        return x * self.calls
+
+    with pytest.warns(UserWarning, match="each call changes `self.calls`"):
+        export(Model(function), torch.ones(2))
 
 
 def test_warns_that_a_growing_tensor_has_no_gradient():

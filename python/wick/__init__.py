@@ -16,6 +16,7 @@ from wick._errors import (
     SourceError,
 )
 from wick._program import Program, load
+from wick._rewrite import rewrite
 from wick._rewriter import rewrite_source
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "SourceError",
     "capture",
     "load",
+    "rewrite",
     "rewrite_source",
 ]

@@ -47,6 +47,9 @@ class Aliases:
         """All that `memory` may be in eager."""
         return {memory, *self._twins.get(memory, ())}
 
+    def find_link(self, a: Memory, b: Memory) -> Site | None:
+        return self._twins.get(a, {}).get(b)
+
     def link(self, memory: Memory, others: Iterable[Memory], site: Site) -> None:
         for other in others:
             if other != memory:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from wick._export import merge
@@ -16,6 +17,8 @@ from wick._export.signals import Refusal, Site
 from wick._export.state import UNBOUND, Changes, Place, State, model_frames
 from wick._export.trace import Checkpoint, Trace
 from wick._locations import Location, Locator
+
+NEEDS_A_VALUE = (GuardOnDataDependentSymNode, DataDependentOutputException)
 
 
 @dataclasses.dataclass
@@ -122,11 +125,13 @@ class Attempt:
     def failure(self, error: Exception) -> Refusal:
         """For an error that the model did not mean to raise."""
         where = self._locator.of_error(error)
-        if isinstance(error, GuardOnDataDependentSymNode):
+        if isinstance(error, NEEDS_A_VALUE):
+            question = getattr(error, "cond", None)
+            question = f"the result of {error}" if question is None else question
             refusal = Refusal(
                 "torch.export needs a value here that is known only at run time",
                 where,
-                f"it cannot decide {error.cond}, and no `if` or loop of the model asks",
+                f"it cannot decide {question}, and no `if` or loop that wick has rewritten asks",
                 "state the answer with torch._check, or test for it with an `if`",
             )
         else:
@@ -179,6 +184,20 @@ class Attempt:
                     "an exported program keeps nothing but buffers between calls",
                     "keep it in a buffer, return it, or reset it at the start of the call",
                 )
+
+    def note_lasting_changes(self) -> None:
+        """Export itself warns of tensors, but not of a counter."""
+        for place, now in self.lasting.changes().items():
+            before = place.saved
+            if isinstance(now, dict) and isinstance(before, dict):
+                pairs = {f"{place.label}.{k}": (v, now.get(k)) for k, v in before.items()}
+            else:
+                pairs = {place.label: (before, now)}
+            self.warnings += [
+                f"each call changes `{name}`, but the exported program always uses {old}"
+                for name, (old, new) in pairs.items()
+                if type(old) in (int, float) and new is not None and not merge.is_equal(old, new)
+            ]
 
     def watch(self, objects: Sequence[Any], site: Site) -> None:
         """`objects` are copies of each other, of which eager has only one."""

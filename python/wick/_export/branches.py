@@ -332,11 +332,11 @@ class Branches:
 
         if torch.is_grad_enabled():  # The backward needs the values from before.
             clone, bases = torch.ops.aten.clone.default, written.values()
-            operands = tuple(trace.add_like(clone, n) if n in bases else n for n in operands)
-        shapes = [column.shape(trace) for column in columns]
-        cond = trace.add(torch.ops.higher_order.cond, trace.node_of(test), *modules, operands)
-        tensors = [trace.blank(s, c) for s, c in zip(shapes, columns, strict=True)]
+            operands = tuple(trace.call(clone, n) if n in bases else n for n in operands)
         updates = [trace.blank_like(base) for base in written.values()]
+        unknowns: dict[int, torch.SymInt] = {}
+        tensors = [column.blank(trace, unknowns) for column in columns]
+        cond = trace.add(torch.ops.higher_order.cond, trace.node_of(test), *modules, operands)
         trace.bind(cond, (*tensors, *updates))
         results.write_back(trace, [*written.values()], [*map(trace.node_of, updates)])
         trace.followed.update(trace.since(cond.prev))

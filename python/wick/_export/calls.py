@@ -49,9 +49,12 @@ class Calls:
             range: self._range,
             reversed: self._reversed,
             sum: self._sum,
+            type: self._type,
             zip: self._zip,
             math.ceil: functools.partial(self._rounded, math.ceil),
             math.floor: functools.partial(self._rounded, math.floor),
+            torch.allclose: self._allclose,
+            torch.equal: self._equal,
             torch.as_tensor: self._tensor,
             torch.cat: self._cat,
             torch.concat: self._cat,
@@ -63,6 +66,8 @@ class Calls:
             table[getattr(math, name)] = functools.partial(self._math, name)
         self._functions = {id(function): each for function, each in table.items()}
         self._methods: dict[str, Callable[..., Any]] = {
+            "allclose": self._allclose,
+            "equal": self._equal,
             "split": self._split,
             "tolist": self._tolist,
             "unbind": self._unbind,
@@ -136,6 +141,11 @@ class Calls:
             return isinstance(value, kinds) or issubclass(kind_of_number(value) or int, kinds)
         return _PLAIN
 
+    def _type(self, *args: Any, **keywords: Any) -> Any:
+        if len(args) == 1 and isinstance(args[0], Lazy):
+            return args[0].kind
+        return len(args) == 1 and kind_of_number(args[0]) or _PLAIN
+
     def _extreme(self, pair: Any, reduce: Any, *args: Any, **keywords: Any) -> Any:
         if keywords or not args:
             return _PLAIN
@@ -161,6 +171,21 @@ class Calls:
             sides = (lambda: decisive), (lambda: result)  # noqa: B023
             result = self._branches.choose(test, *(sides if decisive else sides[::-1]))
         return result
+
+    def _allclose(self, *args: Any, **keywords: Any) -> Truth:
+        return self.truth(torch.isclose(*args, **keywords).all())
+
+    def _equal(self, a: torch.Tensor, b: torch.Tensor, /) -> Any:
+        if a.dim() != b.dim():
+            return False
+
+        def compare(dim: int) -> Any:
+            if dim == a.dim():
+                return self.truth((a == b).all())
+            is_equal = a.size(dim) == b.size(dim)
+            return self._branches.choose(is_equal, lambda: compare(dim + 1), lambda: False)
+
+        return compare(0)
 
     def _filled(self, items: GrownList) -> GrownList:
         message = "a list that is empty cannot be stacked, joined or reduced"

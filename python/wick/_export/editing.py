@@ -1,15 +1,20 @@
-"""Applies the user's filter and rewriters around the source passes."""
+"""Edits a function's tree before and after the source passes."""
 
 import ast
 import contextlib
 import dataclasses
+import dis
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
+import torch
+
 from wick import _rewriter
-from wick._export.tracing import AsWritten
+from wick._code_objects import with_descendants
+from wick._export.tracing import AsWritten, Tracing
 from wick._semantics import current, using
 
 PIPELINE = "capture"  # "control_flow" lacks the operators `function` and `read`.
@@ -19,7 +24,7 @@ Rewriter = Callable[[ast.stmt], ast.stmt | list[ast.stmt] | None]
 
 _CONTROL_FLOW = (ast.If, ast.While, ast.For, ast.Match, ast.Assert)
 _STATEMENT_OPERATORS = ("if_", "while_", "for_")
-_THIS_MODULE = "_wick_filter"
+_THIS_MODULE = "_wick_export"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +39,38 @@ def as_written() -> Iterator[None]:
     """Rewritten code runs a statement that the filter rejected inside this."""
     with using(AsWritten(current())):
         yield
+
+
+def is_(a: Any, b: Any) -> Any:
+    semantics = current()
+    return semantics.identical(a, b) if isinstance(semantics, Tracing) else a is b
+
+
+def is_not(a: Any, b: Any) -> Any:
+    return torch.sym_not(is_(a, b))
+
+
+def _compares_identity(code: CodeType) -> bool:
+    return any(
+        after.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None)
+        for part in with_descendants(code)
+        for before, after in itertools.pairwise(dis.get_instructions(part))
+    )
+
+
+class _Identities(ast.NodeTransformer):
+    """A symbolic bool is never `True`, and a tensor from a subgraph is always new."""
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(_, _, [ast.Constant(None)]):
+                return node
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
+                name = "is_" if isinstance(operator, ast.Is) else "is_not"
+                function = ast.Attribute(ast.Name(_THIS_MODULE, ast.Load()), name, ast.Load())
+                return ast.copy_location(ast.Call(function, [left, right], []), node)
+        return node
 
 
 def _edited(rewriter: Rewriter | None, statement: ast.stmt) -> list[ast.stmt]:
@@ -94,9 +131,10 @@ def rewrite(code: CodeType, options: Options) -> tuple[CodeType, Callable[[], st
     """The code that stands in for `code`, and a way to get its text."""
     if options == Options():
         rewritten = _rewriter.rewrite_code(code, PIPELINE)
-        return rewritten, lambda: _rewriter.rewritten_text(code, PIPELINE)
+        if not _compares_identity(rewritten):
+            return rewritten, lambda: _rewriter.rewritten_text(code, PIPELINE)
     picked = _Picker(options).visit(_rewriter.original_tree(code))
-    tree = _rewriter.rewrite_tree(picked, PIPELINE)
+    tree = _Identities().visit(_rewriter.rewrite_tree(picked, PIPELINE))
     if options.post_rewriter is not None:
         tree = _Finisher(options.post_rewriter, tree).visit(tree)
     rewritten = _rewriter.compile_tree(code, tree, {_THIS_MODULE: sys.modules[__name__]})

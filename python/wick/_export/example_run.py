@@ -71,12 +71,15 @@ def _noting_calls(called: dict[int, CodeType]) -> Iterator[None]:
         elif event == "call" and not imports and code.co_flags & inspect.CO_OPTIMIZED:
             called[id(code)] = code
 
-    outer = sys.getprofile()
+    outer: Any = sys.getprofile()
     sys.setprofile(note)
     try:
         yield
     finally:
-        sys.setprofile(outer)
+        # cProfile's object is no function, and installs itself.
+        sys.setprofile(outer if callable(outer) else None)
+        if not callable(outer) and hasattr(outer, "enable"):
+            outer.enable()
 
 
 def find_called_code(

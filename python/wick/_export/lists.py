@@ -24,12 +24,8 @@ def _kind(item: Any) -> Any:
 
 
 def _find_ragged_dim(trace: Trace, a: Sequence[Any], b: Sequence[Any]) -> int | None:
-    def form(size: Any) -> Any:
-        is_symbolic = isinstance(size, torch.SymInt)
-        return trace.env.simplify(size.node.expr) if is_symbolic else size
-
     pairs = enumerate(zip(a, b, strict=True))
-    return next((dim for dim, (x, y) in pairs if form(x) != form(y)), None)
+    return next((dim for dim, (x, y) in pairs if trace.formula(x) != trace.formula(y)), None)
 
 
 @dataclasses.dataclass(eq=False)
@@ -127,11 +123,44 @@ class GrownList(Lazy):
         )
 
 
+# Each traced append, and how many subgraphs are around it. None if it is in a loop.
+Appends = list[tuple[GrownList, int | None]]
+
+
+class Rooms:
+    """Where a list cannot outgrow a bound in a loop, its store need not change size."""
+
+    def __init__(self, lists: "Lists", most_turns: Any, takes_all: bool) -> None:
+        self._lists, self._most_turns, self._takes_all = lists, most_turns, takes_all
+        self._planned: list[tuple[GrownList, list[int | None]]] = []
+        self._made: list[tuple[GrownList, Any]] = []  # With the final length, if known.
+
+    def plan(self, state: State, turn: Appends) -> bool:
+        """Whether there are lists to make room in."""
+        self._planned = []
+        for grown in {id(grown): grown for grown, _ in turn}.values():
+            depths = [depth for each, depth in turn if each is grown]
+            if grown.count is None and state.reaches(grown) and None not in depths:
+                self._planned.append((grown, depths))
+        return bool(self._planned) and self._most_turns is not None
+
+    def make(self) -> None:
+        for grown, depths in self._planned:
+            extra = self._most_turns * len(depths)
+            is_exact = self._takes_all and set(depths) == {self._lists.depth() + 1}
+            self._made.append((grown, grown.length() + extra if is_exact else None))
+            grown.make_room(extra)
+
+    def drop(self, turn: Appends) -> None:
+        for grown, length in self._made:
+            grown.drop_room(grown.count if length is None else length)
+        self._lists.appended += [(grown, None) for grown, _ in turn]
+
+
 class Lists:
     def __init__(self, attempt: Attempt, choose: Callable[..., Any], depth: Callable[[], int]) -> None:
         self.attempt, self.choose, self.depth = attempt, choose, depth
-        # Each traced append, and how many subgraphs are around it; None in a loop.
-        self.appended: list[tuple[GrownList, int | None]] = []
+        self.appended: Appends = []
         self._grown: list[tuple[list[Any], list[Any]]] = []  # With samples of items.
 
     def keep(self, item: torch.Tensor) -> None:

@@ -13,13 +13,13 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from wick._export import effects, results
+from wick._export import effects, gradients, results
 from wick._export.aliases import KEPT, shared_write
 from wick._export.attempt import Attempt
 from wick._export.branches import Branches, Raises, Regrown, unjoinable
 from wick._export.counted import Counted, Lazy, as_counted, is_symbolic
 from wick._export.effects import Memory
-from wick._export.lists import GrownList
+from wick._export.lists import Rooms
 from wick._export.merge import Column, Merger, Mismatch
 from wick._export.outline import Outliner, Subgraph, find_outside_writes
 from wick._export.signals import Refusal, Site, Unjoinable
@@ -35,7 +35,7 @@ _MOST_PEELED = 2
 Test = Callable[[], Truth]
 
 
-def _carried() -> None:
+def carried() -> None:
     """The target of a node that will become an input of the body."""
 
 
@@ -59,25 +59,22 @@ class _Loop:
         self.state, self.point = State([turn], variables), Checkpoint(attempt.trace)
         self._paths: list[Changes] = [{}]
 
-    def trace(self, first: Truth, on_first_turn: Thunk, is_rigid: bool) -> None:
-        """A rigid loop refuses tensors that change size."""
+    def settle(self) -> None:
+        """Traces turns until one stands for all."""
         attempt, state, site = self._attempt, self.state, self._site
         merger = None
         for _ in range(_MOST_TRACES):
-            goes_on = self._trace_turn(merger)
+            self._trace_turn(merger)
             attempt.check_lasting(state, self._paths, site)
             if self._branches.lists.let_grow(state, self._paths, self.point, site, True):
                 raise Regrown
-            on_first_turn()
             earlier = merger.form if merger else []
             try:
-                merger = Merger(self._trace, state, self._paths, None, site)
+                merger = self._merger = Merger(self._trace, state, self._paths, None, site)
             except Mismatch as mismatch:
                 raise unjoinable(str(mismatch), site) from None
-            if is_rigid and any(None in column.sizes for column in merger.columns):
-                raise unjoinable("a tensor changes size", site)
             if merger.form == earlier:
-                return self._add(merger, _flag([first, goes_on]))
+                return
             self.point.roll_back()
         names = ", ".join(f"`{place.label}`" for place in self._paths[-1])
         raise Refusal(
@@ -87,30 +84,31 @@ class _Loop:
             "carry tensors and numbers, and collect results with list.append",
         )
 
-    def _trace_turn(self, merger: Merger | None) -> Truth:
+    def _trace_turn(self, merger: Merger | None) -> None:
         trace, state, site = self._trace, self.state, self._site
         columns = merger.columns if merger else []
         starts = [column.pack(trace, 0) for column in columns]
-        self._origins = [results.candidates_of(trace, start) for start in starts]
+        self._origins = [results.handed_on(trace, start) for start in starts]
         self._starts = [results.dense_copy(trace, start) for start in starts]
         self._inputs: list[Node] = []
         self._region = Region(trace, site)
+        appended = self._branches.lists.appended
+        mark = len(appended)
         with self._region.entered(), self._branches.enclosed():
-            tensors = [self._stand_in(column) for column in columns]
+            unknowns: dict[int, torch.SymInt] = {}
+            tensors = [self._stand_in(c.blank(trace, unknowns)) for c in columns]
             results.link_results(trace, tensors, [self._origins], site)
             if merger is not None:
                 merger.write([c.unpack(t) for c, t in zip(columns, tensors, strict=True)])
                 results.watch_copies(self._attempt, merger, site)
             given = State([self._turn], self._variables) if merger else state
-            goes_on: Truth = self._branches.explore(self._turn, given, self._variables)
+            self._goes_on: Truth = self._branches.explore(self._turn, given, self._variables)
             self._paths.append(state.changes())
         self._attempt.undo(state, None, site)
-        return goes_on
+        self.appended, appended[mark:] = appended[mark:], []
 
-    def _stand_in(self, column: Column) -> torch.Tensor:
-        shape = column.shape(self._trace)
-        self._inputs.append(self._trace.add(_carried))
-        tensor = self._trace.blank(shape, column)
+    def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
+        self._inputs.append(self._trace.add(carried))
         self._trace.bind(self._inputs[-1], tensor)
         return tensor
 
@@ -132,9 +130,14 @@ class _Loop:
         if spoilt:
             raise shared_write(self._site)
 
-    def _add(self, merger: Merger, flag: Column) -> None:
+    def add(self, first: Truth, is_rigid: bool) -> None:
+        """A rigid loop refuses tensors that change size."""
         attempt, trace, region = self._attempt, self._trace, self._region
+        merger, flag = self._merger, _flag([first, self._goes_on])
         columns, site = [*merger.columns, flag], self._site
+        changes_size = any(column.unknowns for column in columns)
+        if is_rigid and changes_size:
+            raise unjoinable("a tensor changes size", site)
         ends = results.Results(region, columns, -1, self._inputs)
         touched = {effects.memory_of(w) for n in region.nodes for w in effects.written_by(n)}
         self._check_later_turns(ends.candidates, touched | region.aliases.stale.keys())
@@ -148,23 +151,28 @@ class _Loop:
         updates = [body.take(base, to_write=True) for base in copied]
         body.copy_region()
         returned = (*map(body.find, ends.nodes), *updates)
-        starts = [*self._starts, trace.node_of(flag.pack(trace, 0))]
-        inputs = [*self._inputs, starts[-1], *copied]
+        has_run = trace.node_of(flag.pack(trace, 0))
+        starts, inputs = [*self._starts, has_run], [*self._inputs, has_run, *copied]
         operands = list(outliner.operands)
         module = body.finish([*inputs, *operands], returned)
         trace.erase(region.nodes)
 
-        starts += [trace.add_like(torch.ops.aten.clone.default, base) for base in copied]
+        starts += [trace.call(torch.ops.aten.clone.default, base) for base in copied]
         mutated = [len(starts) + i for i, n in enumerate(operands) if n in written.values()]
-        has_gradients = not mutated and not any(None in c.sizes for c in columns)
+        has_gradients = torch.is_grad_enabled()
+        if has_gradients and (mutated or changes_size):
+            has_gradients = False
+            attempt.warnings.append(
+                f"no gradients flow through the loop at {site}, because it writes in "
+                "place or carries a tensor that changes size"
+            )
         if has_gradients:
-            # PyTorch's backward drops the gradient of a carried tensor that starts
-            # without one, and with it what the earlier turns contributed.
-            for start in filter(_is_floating, starts):
-                trace.add_like(torch.ops.aten.requires_grad_.default, start)
+            starts = gradients.tied(trace, starts, operands)
         else:
-            starts, operands = self._without_gradients(starts, operands)
-        shapes = [column.shape(trace) for column in columns]
+            starts, operands = (gradients.detached(trace, n) for n in (starts, operands))
+        finals = [trace.blank_like(base) for base in copied]
+        unknowns: dict[int, torch.SymInt] = {}
+        tensors = [column.blank(trace, unknowns) for column in columns]
         loop = trace.add(
             torch.ops.higher_order.while_loop,
             outliner.attach("while_loop_cond_graph", _test_of(module, len(columns) - 1)),
@@ -173,11 +181,9 @@ class _Loop:
             tuple(operands),
             **({"mutated_arg_indices": ",".join(map(str, mutated))} if mutated else {}),
         )
-        tensors = [trace.blank(s, c) for s, c in zip(shapes, columns, strict=True)]
-        finals = [trace.blank_like(base) for base in copied]
         trace.bind(loop, (*tensors, *finals))
-        if has_gradients and flag.values[0] is not True:
-            outputs = self._unless_skipped([*tensors, *finals], starts, len(columns) - 1)
+        if has_gradients and first is not True:
+            outputs = gradients.unless_skipped(trace, has_run, [*tensors, *finals], starts)
             tensors, finals = outputs[: len(tensors)], outputs[len(tensors) :]
         results.write_back(trace, copied, [*map(trace.node_of, finals)])
         trace.followed.update(trace.graph.nodes)
@@ -190,42 +196,12 @@ class _Loop:
         merger.write([c.unpack(t) for c, t in zip(merger.columns, tensors, strict=True)])
         results.watch_copies(attempt, merger, site)
 
-    def _unless_skipped(
-        self, outputs: list[torch.Tensor], starts: list[Node], flag: int
-    ) -> list[torch.Tensor]:
-        """PyTorch's backward takes a loop that never ran to have run once."""
-        trace, chosen = self._trace, list(outputs)
-        for index, (output, start) in enumerate(zip(outputs, starts, strict=True)):
-            if _is_floating(start):
-                where = torch.ops.aten.where.self
-                node = trace.add(where, starts[flag], trace.node_of(output), start)
-                chosen[index] = trace.blank_like(start)
-                trace.bind(node, chosen[index])
-        return chosen
-
     def _close_over_turns(self, ends: list[set[Memory]]) -> list[set[Memory]]:
         """What each result may be, when turns hand their inputs on to each other."""
         for _ in ends:
             handed = dict(zip(self._inputs, ends, strict=True))
             ends = [each.union(*(handed.get(m, ()) for m in each)) for each in ends]
         return ends
-
-    def _without_gradients(self, *groups: list[Node]) -> list[list[Node]]:
-        """PyTorch's backward stacks the turns' values, even if it is never run."""
-        if torch.is_grad_enabled():
-            self._attempt.warnings.append(
-                f"no gradients flow through the loop at {self._site}, "
-                "because it writes in place, or carries a tensor that changes size"
-            )
-        detach = torch.ops.aten.detach.default
-        return [
-            [self._trace.add_like(detach, n) if effects.holds_tensor(n) else n for n in group]
-            for group in groups
-        ]
-
-
-def _is_floating(node: Node) -> bool:
-    return bool(node.meta["val"].is_floating_point() or node.meta["val"].is_complex())
 
 
 def _test_of(body: GraphModule, index: int) -> GraphModule:
@@ -398,46 +374,31 @@ class Loops:
         is_rigid: bool = False,
     ) -> None:
         """Leaves everything as it was, if it refuses."""
-        attempt, appended = self._attempt, self._branches.lists.appended
+        attempt, lists = self._attempt, self._branches.lists
         if (reason := attempt.lessons.entangled.get(site)) is not None:
             raise reason
-        state, point = State([turn], variables), Checkpoint(self._trace)
-        rooms: dict[int, tuple[GrownList, Any]] = {}
-
-        def make_room() -> None:
-            """Where a list cannot outgrow a bound, its store need not change size."""
-            traced = appended[mark:]
-            for grown in {id(each[0]): each[0] for each in traced}.values():
-                depths = [depth for each, depth in traced if each is grown]
-                is_plain = grown.count is None and loop.state.reaches(grown)
-                if is_plain and most_turns is not None and None not in depths:
-                    attempt.undo(loop.state, loop.point, site)
-                    extra = most_turns * len(depths)
-                    is_exact = takes_all and set(depths) == {self._branches.depth() + 1}
-                    rooms[id(grown)] = grown, grown.length() + extra if is_exact else None
-                    grown.make_room(extra)
-                    raise Regrown
-            del appended[mark:]
-            appended.extend((grown, None) for grown, _ in traced)
-
+        loop = outermost = _Loop(attempt, self._branches, turn, variables, site)
+        rooms = Rooms(lists, most_turns, takes_all)
         while True:
-            loop, mark = _Loop(attempt, self._branches, turn, variables, site), len(appended)
             try:
-                loop.trace(first, make_room, is_rigid)
-                break
+                loop.settle()
+                if rooms.plan(loop.state, loop.appended):
+                    loop.point.roll_back()
+                    rooms.make()
+                else:
+                    loop.add(first, is_rigid)
+                    return rooms.drop(loop.appended)
             except Regrown:
-                del appended[mark:]
-            except Raises as raises:
-                attempt.undo(state, point, site)
-                if first is True or self._branches.rule_out(first, raises, site):
-                    raise raises.error from None
-                return
-            except Refusal:
+                pass
+            except (Raises, Refusal) as stop:
                 attempt.undo(loop.state, None, site)
-                attempt.undo(state, point, site)
-                raise
-        for grown, count in rooms.values():
-            grown.drop_room(grown.count if count is None else count)
+                attempt.undo(outermost.state, outermost.point, site)
+                if not isinstance(stop, Raises):
+                    raise
+                if first is True or self._branches.rule_out(first, stop, site):
+                    raise stop.error from None
+                return None
+            loop = _Loop(attempt, self._branches, turn, variables, site)
 
     def _unroll(
         self,

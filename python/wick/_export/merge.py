@@ -5,8 +5,8 @@ import copy
 import dataclasses
 import enum
 import types
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import sympy
 import torch
@@ -62,17 +62,24 @@ def describe(value: Any) -> str:
     return f"a value of type {(kind_of_number(value) or type(value)).__name__}"
 
 
+def sizes_by_dim(trace: Trace, tensors: Sequence[Any]) -> list[tuple[sympy.Expr, ...]]:
+    dims = zip(*(tensor.shape for tensor in tensors), strict=True)
+    return [tuple(map(trace.formula, sizes)) for sizes in dims]
+
+
 def common_sizes(trace: Trace, tensors: Sequence[Any]) -> tuple[sympy.Expr | None, ...]:
     """None for a size that differs, or that cannot be computed at this point."""
-    sizes = []
-    for column in zip(*(tensor.shape for tensor in tensors), strict=True):
-        forms = {
-            trace.env.simplify(s.node.expr) if isinstance(s, torch.SymInt) else s
-            for s in column
-        }
-        size = sympy.sympify(forms.pop())
-        sizes.append(size if not forms and trace.has_symbols_of(size) else None)
-    return tuple(sizes)
+    return tuple(
+        sizes[0] if len(set(sizes)) == 1 and trace.has_symbols_of(sizes[0]) else None
+        for sizes in sizes_by_dim(trace, tensors)
+    )
+
+
+class Unknown(NamedTuple):
+    """A size that is known only at run time. Several tensors may share it."""
+
+    name: int
+    least: int
 
 
 @dataclasses.dataclass
@@ -85,17 +92,26 @@ class Column:
     sizes: tuple[sympy.Expr | None, ...] = ()
     number: type | None = None
     is_natural: bool = False
+    unknowns: tuple[Unknown, ...] = ()  # One for each size that is None.
 
     def form(self) -> tuple[Any, ...]:
-        return self.dtype, self.device, self.sizes, self.number, self.is_natural
+        return self.dtype, self.device, self.sizes, self.number, self.is_natural, self.unknowns
 
-    def shape(self, trace: Trace) -> list[Any]:
-        return [None if size is None else trace.evaluate(size) for size in self.sizes]
+    def _shape(self, trace: Trace, unknown: Iterator[Any]) -> list[Any]:
+        return [next(unknown) if s is None else trace.evaluate(s) for s in self.sizes]
+
+    def blank(self, trace: Trace, unknowns: dict[int, torch.SymInt]) -> torch.Tensor:
+        """An untraced tensor. `unknowns` is shared by the columns of one operator."""
+        for name, least in self.unknowns:
+            if name not in unknowns:
+                unknowns[name] = trace.new_size(least)
+        sizes = self._shape(trace, (unknowns[name] for name, _ in self.unknowns))
+        return trace.blank(sizes, self.dtype, self.device)
 
     def pack(self, trace: Trace, path: int) -> torch.Tensor:
         value = self.values[path]
         if value is UNSET:
-            sizes = [0 if size is None else size for size in self.shape(trace)]
+            sizes = self._shape(trace, (least for _, least in self.unknowns))
             return torch.zeros(sizes, dtype=self.dtype, device=self.device)
         if self.number is not None:
             value = torch.ops.aten.scalar_tensor.default(value, dtype=self.dtype)
@@ -172,6 +188,7 @@ class Merger:
         self.copied: list[Any] = []  # Mutable objects from before that builders copy.
         self.copies: list[Any] = []
         self._merged: dict[tuple[int, ...], tuple[Builder, Any]] = {}
+        self._unknowns: dict[Any, int] = {}
         self._built: dict[int, tuple[Any, Any]] = {}
         places = dict.fromkeys(place for path in paths for place in path)
         self._changed = {id(place.owner) for place in places}
@@ -260,8 +277,7 @@ class Merger:
                 f"{texts[1] if texts[0] != texts[1] else 'a different one'} on another"
             )
         if isinstance(first, torch.Tensor):
-            sizes = common_sizes(self._trace, present)
-            return self._add(Column(values, first.dtype, first.device, sizes))
+            return self._merge_tensors(values, present)
         if (number := kind_of_number(first)) is not None:
             return self._merge_numbers(values, present, number)
         return self._merge_containers(values, present, name, depth)
@@ -288,6 +304,20 @@ class Merger:
         self.columns.append(column)
         self.form.append(column.form())
         return lambda results: results[index]
+
+    def _merge_tensors(self, values: Sequence[Any], present: list[Any]) -> Builder:
+        sizes, names = common_sizes(self._trace, present), self._unknowns
+        paths = tuple(value is UNSET for value in values)
+        unknowns = tuple(
+            Unknown(
+                names.setdefault((paths, found), len(names)),
+                int(all(self._trace.env.bound_sympy(s).lower >= 1 for s in found)),
+            )
+            for size, found in zip(sizes, sizes_by_dim(self._trace, present), strict=True)
+            if size is None
+        )
+        dtype, device = present[0].dtype, present[0].device
+        return self._add(Column(values, dtype, device, sizes, unknowns=unknowns))
 
     def _merge_numbers(self, values: Sequence[Any], present: Any, kind: type) -> Builder:
         if (test := self._test) is not None and all(type(v) is bool for v in values):

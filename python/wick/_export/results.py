@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Sequence
 
 import torch
-from torch._prims_common import make_contiguous_strides_for
+from torch._prims_common import is_contiguous_or_false, make_contiguous_strides_for
 from torch.fx import Node
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from wick._export import effects
+from wick._export.aliases import KEPT
 from wick._export.attempt import Attempt
 from wick._export.effects import Memory
 from wick._export.merge import Column, Merger
@@ -38,6 +39,14 @@ def candidates_of(trace: Trace, tensor: torch.Tensor) -> set[Memory]:
     return trace.aliases.candidates(effects.memory_of(node))
 
 
+def handed_on(trace: Trace, tensor: torch.Tensor) -> set[Memory]:
+    """What the dense copy of `tensor` stands for."""
+    with proxy_tensor.disable_proxy_modes_tracing():
+        is_contiguous = is_contiguous_or_false(tensor)
+    # Otherwise `reshape` would give a view of the copy, where eager makes a new tensor.
+    return candidates_of(trace, tensor) | (set() if is_contiguous else {KEPT})
+
+
 class Results:
     """One region's value for each column. None shares memory with anything else."""
 
@@ -56,7 +65,7 @@ class Results:
             tensors = [column.pack(trace, path) for column in columns]
             free = {*region.nodes, *trace.own_nodes(trace.since(marker))} - {*inputs}
             for tensor in tensors:
-                self.candidates.append(candidates_of(trace, tensor))
+                self.candidates.append(handed_on(trace, tensor))
                 base = effects.base_of(node := trace.node_of(tensor))
                 is_own = base in free and _is_dense(tensor)
                 self.nodes.append(node if is_own else dense_copy(trace, tensor))

@@ -27,7 +27,7 @@ class ShapeFacts:
     def restore(self) -> None:
         """Forgets all that has been learnt since about the symbols of that moment."""
         self._env.pending_fresh_unbacked_symbols.clear()
-        changed = bool(self._take_checks())
+        changed = bool(self.take_checks())
         changed |= self._restore_symbols(set(self._saved["var_to_range"]))
         for name in _OTHERS:
             if getattr(self._env, name) != self._saved[name]:
@@ -41,9 +41,9 @@ class ShapeFacts:
 
         Guards on the inputs' sizes stay, since they hold for the whole call.
         """
-        env, checks = self._env, self._take_checks()
+        env, checks = self._env, self.take_checks()
         unbacked = set(filter(env.is_unbacked_symint, self._saved["var_to_range"]))
-        if self._restore_symbols(unbacked) or checks:
+        if self._restore_symbols(unbacked) or checks or env.axioms != self._saved["axioms"]:
             guarded = env.backed_var_to_val.keys()
             implied = {
                 fact: truth
@@ -56,7 +56,7 @@ class ShapeFacts:
             self._drop_caches()
         return checks
 
-    def _take_checks(self) -> list[Any]:
+    def take_checks(self) -> list[Any]:
         env = self._env
         new = [
             check

@@ -13,6 +13,7 @@ from torch.fx.experimental import proxy_tensor, symbolic_shapes
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from wick._errors import CaptureError
 from wick._export import effects
 from wick._export.aliases import Aliases
 from wick._export.shape_facts import ShapeFacts
@@ -49,6 +50,28 @@ def _find_assigned_buffers() -> dict[str, str]:
                 record: dict[str, str] = cell.cell_contents
                 return record
     return {}
+
+
+def _merge_equal_operands(graph: torch.fx.Graph, root: torch.nn.Module) -> None:
+    """Export merges nodes for equal sizes, and then fails on a cond that has one twice."""
+    for node in graph.nodes:
+        takes_graphs = (n for n in node.all_input_nodes if n.op == "get_attr")
+        attributes = [getattr(root, str(each.target)) for each in takes_graphs]
+        modules = [each for each in attributes if isinstance(each, torch.fx.GraphModule)]
+        if node.target is torch.ops.higher_order.cond:
+            first: dict[Any, int] = {}
+            inputs = [m.graph.find_nodes(op="placeholder") for m in modules]
+            for index, operand in enumerate(node.args[3]):
+                value = operand.meta.get("val")
+                key = value.node.expr if isinstance(value, torch.SymInt) else operand
+                if (kept := first.setdefault(key, index)) != index:
+                    for placeholders in inputs:
+                        placeholders[index].replace_all_uses_with(placeholders[kept])
+                        placeholders[index].graph.erase_node(placeholders[index])
+            node.update_arg(3, tuple(node.args[3][index] for index in first.values()))
+        for module in modules:
+            _merge_equal_operands(module.graph, module)
+            module.recompile()
 
 
 class _Path:
@@ -111,6 +134,11 @@ class Trace:
         found = self.tracer.unwrap_proxy(tensor)
         return found is tensor or found.node not in self.enclosed
 
+    def formula(self, size: int | torch.SymInt) -> sympy.Expr:
+        if isinstance(size, int):
+            return sympy.Integer(size)
+        return self.env.simplify(size.node.expr)
+
     def has_symbols_of(self, size: sympy.Expr) -> bool:
         return all(s in self.tracer.sympy_expr_tracker for s in size.free_symbols)
 
@@ -127,29 +155,31 @@ class Trace:
         node.meta["val"] = None
         return node
 
-    def add_like(self, target: Any, operand: Node) -> Node:
-        """For a copy or an alias of `operand`."""
-        node, is_copy = self.add(target, operand), target is torch.ops.aten.clone.default
-        node.meta["val"] = self.blank_like(operand) if is_copy else operand.meta["val"]
+    def call(self, target: Any, *args: Any) -> Node:
+        """Applies an operator to nodes, where Python holds no tensor for them."""
+        node = self.add(target, *args)
+        with proxy_tensor.disable_proxy_modes_tracing():
+            values = (a.meta["val"] if isinstance(a, Node) else a for a in args)
+            node.meta["val"] = target(*values)
         return node
 
     def bind(self, node: Node, value: Any) -> None:
         proxy = torch.fx.Proxy(node, self.tracer)
         proxy_tensor.track_tensor_tree(value, proxy, constant=None, tracer=self.tracer)
 
-    def blank(self, sizes: Sequence[Any], like: Any) -> torch.Tensor:
-        """An untraced tensor. A size that is None is known only at run time."""
-        sizes = list(sizes)
+    def new_size(self, least: int) -> torch.SymInt:
+        """It is bound by the next node that `bind` is given."""
+        size = self.env.create_unbacked_symint()
+        symbolic_shapes._constrain_range_for_size(size, min=least)
+        return size
+
+    def blank(self, sizes: Sequence[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        # An operator would complain of the symbols that it did not make itself.
+        fresh = self.env.pending_fresh_unbacked_symbols
+        self.env.pending_fresh_unbacked_symbols = []
         with proxy_tensor.disable_proxy_modes_tracing():
-            for index, size in enumerate(sizes):
-                if size is None:
-                    sizes[index] = self.env.create_unbacked_symint()
-                    symbolic_shapes._constrain_range_for_size(sizes[index])
-            # An operator would complain of the symbols that it did not make itself.
-            fresh = self.env.pending_fresh_unbacked_symbols
-            self.env.pending_fresh_unbacked_symbols = []
-            tensor = torch.empty(sizes, dtype=like.dtype, device=like.device)
-            self.env.pending_fresh_unbacked_symbols = fresh
+            tensor = torch.empty(sizes, dtype=dtype, device=device)
+        self.env.pending_fresh_unbacked_symbols = fresh
         return tensor
 
     def blank_like(self, node: Node) -> torch.Tensor:
@@ -184,10 +214,16 @@ class Trace:
         self.catch_up()
         # Export expects each constant to have a use.
         self.erase([n for n in self.graph.find_nodes(op="get_attr") if not n.users])
+        _merge_equal_operands(self.graph, self.tracer.root)
 
     def check_not_erased(self, node: Node) -> None:
         if node._erased and node in self.enclosed:
             raise escaped(self.enclosed[node])
+        if node._erased:
+            raise CaptureError(
+                "the model has kept a tensor from an abandoned trace, in a cache that "
+                "wick cannot clear; compute it on each call, or hold it in a buffer"
+            )
 
     def meaning(self, test: torch.SymBool) -> sympy.Basic:
         """What `test` says, without export's assumption that no size is 0 or 1."""
@@ -236,7 +272,9 @@ class Trace:
         symbols = test.node.expr.free_symbols
         if not test.node.has_hint() and all(s.is_integer for s in symbols):
             if any(self.env.var_to_range[s].upper > 1 for s in symbols):
+                facts = ShapeFacts(self.env)
                 torch._check(test if answer else torch.sym_not(test))
+                facts.take_checks()  # The branch itself is the check.
 
     def require(self, test: torch.SymBool, answer: bool, message: str) -> None:
         """Adds a run-time check."""

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from wick._errors import CaptureError
-from wick._export import stray_tests
-from wick._export.attempt import Attempt, Lessons
+from wick._export import effects, stray_tests
+from wick._export.attempt import NEEDS_A_VALUE, Attempt, Lessons
 from wick._export.branches import Branches, unjoinable
 from wick._export.calls import Calls
 from wick._export.counted import Lazy, as_symbolic, is_symbolic
 from wick._export.indexing import SymbolicIndexing
 from wick._export.lists import GrownList
 from wick._export.loops import Loops
-from wick._export.merge import Choice, describe
+from wick._export.merge import Choice, describe, kind_of_number
 from wick._export.signals import Entangled, Refusal, Restart, Unjoinable
 from wick._export.state import UNBOUND, State
 from wick._export.trace import Checkpoint, Trace
@@ -188,6 +188,18 @@ class Tracing(Semantics):
         self._attempt.raised.append(exception)
         return exception
 
+    def identical(self, a: Any, b: Any) -> Any:
+        """`a is b`, where either may stand for a value that came out of a subgraph."""
+        trace, pair = self._attempt.trace, (a, b)
+        if all(kind_of_number(each) is bool for each in pair):
+            return self._choose(a, lambda: b, lambda: torch.sym_not(b))
+        if a is not b and all(isinstance(each, FakeTensor) for each in pair):
+            memories = (effects.memory_of(trace.node_of(each)) for each in pair)
+            if (site := trace.aliases.find_link(*memories)) is not None:
+                why = "it hands on a tensor that is compared with `is`"
+                raise Entangled(site, why, "set a flag where the tensor is replaced")
+        return a is b
+
     def _answer(self, value: Any) -> bool | None:
         if current() is not self:
             return None
@@ -295,12 +307,13 @@ class Waiting(Semantics):
 
     def _trace(self, trace: Trace, body: Callable[..., Any], arguments: Any) -> Any:
         lessons = Lessons(self._in_place)
-        lasting, point = State([body, *arguments], Variables()), Checkpoint(trace)
+        lasting, point = _find_lasting([body, *arguments]), Checkpoint(trace)
         for _ in range(_MOST_ATTEMPTS):
             attempt = Attempt(trace, lessons, lasting, body, Waiting._trace.__code__)
             try:
                 with using(semantics := Tracing(attempt, self._notice)):
                     result = semantics.run(body, arguments)
+                attempt.note_lasting_changes()
                 for message in dict.fromkeys(attempt.warnings):
                     warnings.warn(f"wick.rewrite: {message}", stacklevel=1)
                 return result
@@ -316,6 +329,15 @@ class Waiting(Semantics):
         )
 
 
+def _find_lasting(roots: Sequence[Any]) -> State:
+    state = State(roots, Variables())
+    recurrent = [each for each in state.values() if isinstance(each, torch.nn.RNNBase)]
+    # Each would do this at its first call, which may be on a side or in a loop.
+    for module in recurrent:
+        module._update_flat_weights()
+    return State(roots, Variables()) if recurrent else state
+
+
 def _learn(attempt: Attempt, error: BaseException) -> None:
     """Changes how the next attempt will go, or raises."""
     lessons = attempt.lessons
@@ -326,7 +348,7 @@ def _learn(attempt: Attempt, error: BaseException) -> None:
             lessons.entangled[error.site] = error.refusal
             return
         error = error.refusal
-    if isinstance(error, GuardOnDataDependentSymNode):
+    if isinstance(error, NEEDS_A_VALUE):
         error = attempt.failure(error)
     if isinstance(error, Unjoinable) and attempt.has_loop_choices:
         if not lessons.expects_turns:
