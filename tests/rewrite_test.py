@@ -80,7 +80,9 @@ def check(function, inputs=None, **options):
 
 def line_of(function, text):
     lines, first = inspect.getsourcelines(function)
-    return first + next(index for index, line in enumerate(lines) if text in line and "@" not in line)
+    return first + next(
+        index for index, line in enumerate(lines) if text in line and "@" not in line
+    )
 
 
 def listed_in(functions, *details):
@@ -260,10 +262,9 @@ def picks_a_module(self, x):
 
 @program
 def differs_in_rank_and_dtype(self, x):
+    y = x
     if x.sum() > 0:
         y = x.sum(0).double()
-    else:
-        y = x
     return y.sum().float() + y.dim()
 
 
@@ -448,7 +449,7 @@ def starts_from_zero_and_none(self, x):
 @program
 def searches_with_else(self, x):
     for index, row in enumerate(x):
-        if row.sum() > 2:
+        if row.sum() > 2 + index:
             break
     else:
         return x.sum(0), -1
@@ -542,7 +543,9 @@ def test_can_be_lowered_and_saved(function):
         assert_agrees(made.module(), program.module(), samples())
 
 
-@pytest.mark.parametrize("function", [writes_elements, loops_while, accumulates_by_index, stacks_states])
+@pytest.mark.parametrize(
+    "function", [writes_elements, loops_while, accumulates_by_index, stacks_states]
+)
 def test_has_eagers_gradients(function):
     model, x = Model(function), torch.rand(3, 3) / 3
     with torch.enable_grad():
@@ -648,7 +651,7 @@ def test_sizes_stay_the_examples_where_a_side_cannot_be_traced():
     def function(self, x):
         return x[5] if len(x) > 5 else x[0]
 
-    with pytest.warns(UserWarning, match="only the path that the example's sizes take"):
+    with pytest.warns(UserWarning, match="only sizes like the example's"):
         made = check(function, samples()[:2]).module()
     with pytest.raises((AssertionError, RuntimeError)):
         made(torch.rand(7, 3))
@@ -902,7 +905,8 @@ def test_notices_a_write_after_the_last_rewritten_function():
 
 
 @pytest.mark.parametrize(
-    "item", [Gate.forward, Gate().forward, (Gate, "forward"), {"function": Gate.forward}]
+    "item",
+    [Gate.forward, Gate().forward, (Gate, "forward"), {"function": Gate.forward}],
 )
 def test_takes_a_list_of_functions(item):
     before = copy.copy(item) if isinstance(item, dict) else item
@@ -931,7 +935,11 @@ def test_takes_a_free_function():
         ({"model": Gate(), "args": ()}, TypeError, "missing 1 required"),
         ({"functions": [Gate.forward, (Gate, "forward")]}, ValueError, "listed twice"),
         ({"functions": [len]}, TypeError, "not a Python function"),
-        ({"functions": [{"function": rectified, "x": 1}]}, ValueError, "this one holds"),
+        (
+            {"functions": [{"function": rectified, "x": 1}]},
+            ValueError,
+            "this one holds",
+        ),
         ({"functions": [rectified, eval("lambda: 0")]}, wick.CaptureError, "<lambda>"),
         ({"functions": [rectified], "dump_dir": __file__}, wick.FileError, "folder"),
         ({"model": Gate(), "pre_rewriter": str}, TypeError, "must return statements"),
@@ -960,7 +968,9 @@ def test_restores_the_code(fails):
         torch.testing.assert_close(model(-torch.ones(2, 3)), torch.ones(2, 3))
         if fails:
             raise KeyError
-    assert all(each.__code__ is code for each, code in zip(functions, codes, strict=True))
+    assert all(
+        each.__code__ is code for each, code in zip(functions, codes, strict=True)
+    )
     assert torch.SymBool.__bool__ is functions[3]
 
 
@@ -1051,7 +1061,9 @@ def test_a_post_rewriter_edits_what_wick_has_made():
 
 def test_dumps_the_texts_and_their_diff():
     with wick.rewrite(Gate(), functions=[rectified], dump_dir="made/here"):
-        files = {path.name: path.read_text() for path in pathlib.Path("made/here").iterdir()}
+        files = {
+            path.name: path.read_text() for path in pathlib.Path("made/here").iterdir()
+        }
     stems = "function.rewrite_test.rectified", "method.Gate.forward"
     ends = "diff", "original.py", "rewritten.py"
     assert sorted(files) == [f"{stem}.{end}" for stem in stems for end in ends]
@@ -1063,8 +1075,16 @@ def test_dumps_the_texts_and_their_diff():
 
 # The conformance cases.
 
-PASSING = {"decorated_forward"}
-NO_GRAPH = {"match_or_none"}  # It returns None or a tensor.
+PASSING = {
+    *("decorated_forward", "different_shapes", "elif_ladder", "overflow_clamp"),
+    *("rejects_bad_values", "untaken_would_throw"),
+    *("fixed_point", "handwritten_rnn", "rows_by_index", "branch_on_length"),
+    *("item_as_number", "length_mask", "mask_select", "repeat_by_duration"),
+    "unique_pooling",
+}
+# One returns None or a tensor. Export cannot trace the other's packed sequences.
+NO_GRAPH = {"match_or_none", "packed_sequences"}
+# All the others are exported, under guards of export's own that a later input fails.
 
 
 @pytest.mark.parametrize(

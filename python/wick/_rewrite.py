@@ -34,7 +34,7 @@ def rewrite(
 ) -> Iterator[None]:
     """A scope in which non-strict `torch.export` keeps branches and loops.
 
-    They become `torch.cond` and `while_loop`. Leaving the scope, in any way, gives every
+    They become `torch.cond` and `while_loop`. Leaving the scope in any way gives every
     function its own code back. What has no graph makes export raise `CaptureError`.
 
     Args:
@@ -47,7 +47,7 @@ def rewrite(
         filter: Is asked about each `if`, `while`, `for`, `match` and `assert`. One that
             it rejects runs as plain Python, with all that it holds.
         pre_rewriter: Edits each statement that the filter accepts, before wick does.
-            It returns a statement, a list of them, or None to keep the one it was given.
+            It returns a statement, a list of them, or None to keep its argument.
         post_rewriter: The same, for the statements that wick has made of them.
         dump_dir: A folder for each function's original text, new text and diff.
         in_place: Lets a loop write to a tensor itself, instead of to a copy on each
@@ -70,7 +70,9 @@ def rewrite(
             raise TypeError(f"{called!r} is not a Python function")
         if behind[0] in listed:
             raise ValueError(f"{behind[0].__qualname__} is listed twice")
-        wanted = [f for f in behind if not is_plumbing(f.__code__.co_filename)] or behind
+        wanted = [
+            f for f in behind if not is_plumbing(f.__code__.co_filename)
+        ] or behind
         listed |= dict.fromkeys(wanted, dataclasses.replace(options, **own))
     if model is None and (has_example or not listed):
         raise ValueError("wick.rewrite needs a model, or else functions and no example")

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import linecache
 import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,7 +33,9 @@ class Lessons:
     forking: set[types.CodeType] = dataclasses.field(default_factory=set)
     # Lists whose items differ in size: the dimension that they are joined along, or
     # None if they are stacked.
-    ragged: dict[tuple[Location, str], int | None] = dataclasses.field(default_factory=dict)
+    ragged: dict[tuple[Location, str], int | None] = dataclasses.field(
+        default_factory=dict
+    )
     rejoined: set[tuple[Location, str]] = dataclasses.field(default_factory=set)
     # Whether to check at run time that loops replace what their variables start with.
     expects_turns: bool = False
@@ -109,17 +112,14 @@ class Attempt:
     def fix(self, test: torch.SymBool, site: Site) -> bool:
         """Keeps the answer that the example's sizes give."""
         answer = bool(test.node.hint)
-        message = (
-            f"the sizes take a path at {site} that was not exported"
-        )
+        message = f"the sizes take a path at {site} that was not exported"
         # Export's own guard would let the sizes 0 and 1 pass.
         self.trace.require(test, answer, message)
         return bool(test)
 
     def warn_of_fixing(self, refusal: Refusal) -> None:
         self.warnings.append(
-            "only the path that the example's sizes take is exported, because of this "
-            f"{refusal}"
+            f"the program may accept only sizes like the example's, since {refusal}"
         )
 
     def failure(self, error: Exception) -> Refusal:
@@ -131,7 +131,7 @@ class Attempt:
             refusal = Refusal(
                 "torch.export needs a value here that is known only at run time",
                 where,
-                f"it cannot decide {question}, and no `if` or loop that wick has rewritten asks",
+                f"it cannot decide {question} outside the test of an `if` or a loop",
                 "state the answer with torch._check, or test for it with an `if`",
             )
         else:
@@ -140,7 +140,7 @@ class Attempt:
                 "this line fails when it is traced",
                 where,
                 f"{type(error).__name__}: {text}",
-                "every side and every loop body is traced, whichever the example takes; "
+                "all sides and loop bodies are traced, whichever the example takes; "
                 "make this one valid for the example's sizes, or `raise` in it",
             )
         refusal.__cause__ = error
@@ -182,21 +182,32 @@ class Attempt:
                     f"{name} changes on some paths only, and outlives the call",
                     site.location,
                     "an exported program keeps nothing but buffers between calls",
-                    "keep it in a buffer, return it, or reset it at the start of the call",
+                    "keep it in a buffer, return it, or reset it as the call starts",
                 )
 
-    def note_lasting_changes(self) -> None:
+    def emit_warnings(self) -> None:
+        self._note_lasting_changes()
+        if self.lessons.first_refusal is not None:
+            self.warn_of_fixing(self.lessons.first_refusal)
+        for message in dict.fromkeys(self.warnings):
+            warnings.warn(f"wick.rewrite: {message}", stacklevel=1)
+
+    def _note_lasting_changes(self) -> None:
         """Export itself warns of tensors, but not of a counter."""
         for place, now in self.lasting.changes().items():
             before = place.saved
             if isinstance(now, dict) and isinstance(before, dict):
-                pairs = {f"{place.label}.{k}": (v, now.get(k)) for k, v in before.items()}
+                pairs = {
+                    f"{place.label}.{k}": (v, now.get(k)) for k, v in before.items()
+                }
             else:
                 pairs = {place.label: (before, now)}
             self.warnings += [
-                f"each call changes `{name}`, but the exported program always uses {old}"
+                f"each call changes `{name}`, but the program always uses {old}"
                 for name, (old, new) in pairs.items()
-                if type(old) in (int, float) and new is not None and not merge.is_equal(old, new)
+                if type(old) in (int, float)
+                and new is not None
+                and not merge.is_equal(old, new)
             ]
 
     def watch(self, objects: Sequence[Any], site: Site) -> None:
@@ -228,6 +239,8 @@ def _find_kept_change(place: Place, at_start: Any, values: list[Any]) -> str | N
         is_scratch = not same(first, before) or all(
             isinstance(value, torch.Tensor) and value is not before for value in after
         )
-        if (is_container or not is_scratch) and not all(same(after[0], v) for v in after):
+        if (is_container or not is_scratch) and not all(
+            same(after[0], v) for v in after
+        ):
             return name
     return None

@@ -113,17 +113,21 @@ class Branches:
         """Whether a loop has replaced what a variable started with."""
         has_run = self._trace.decide(has_run)
         if isinstance(has_run, torch.SymBool) and self._attempt.lessons.expects_turns:
-            message = f"the loop at {site} was exported only for calls in which it sets its variables"
+            message = f"the loop at {site} left a variable with its first value"
             self._trace.require(has_run, True, message)
         return self.ask(has_run, site, reason)
 
     def depth(self) -> int:
         return self._scopes.count(_Scope())
 
-    def call(self, body: Callable[..., Any], arguments: Sequence[Any], run: Thunk) -> Any:
+    def call(
+        self, body: Callable[..., Any], arguments: Sequence[Any], run: Thunk
+    ) -> Any:
         """`run` calls a function's `body`."""
         if body.__code__ in self._attempt.lessons.forking:
-            return self.explore(run, State([body, *arguments], Variables()), Variables())
+            return self.explore(
+                run, State([body, *arguments], Variables()), Variables()
+            )
         with self._inside(_Scope(function=body.__code__)):
             return run()
 
@@ -139,7 +143,11 @@ class Branches:
             raise Raises(error, message, answer) from None
 
     def explore(
-        self, run: Thunk, state: State, variables: Variables, answers: Sequence[bool] = ()
+        self,
+        run: Thunk,
+        state: State,
+        variables: Variables,
+        answers: Sequence[bool] = (),
     ) -> Any:
         """Runs code that can be run again from `state`, should it fork."""
         trace, point = self._trace, Checkpoint(self._trace)
@@ -176,7 +184,9 @@ class Branches:
         self._forks += 1
         if self._forks > _MOST_FORKS:
             reason = fork.reason
-            why = f"{reason.why}; tracing what follows once for each path takes too many"
+            why = (
+                f"{reason.why}; tracing what follows once for each path takes too many"
+            )
             raise Refusal(reason.what, reason.where, why, reason.fix)
 
     def _find_needed(self, test: Node, nodes: list[Node], fork: _Fork) -> set[Node]:
@@ -192,7 +202,7 @@ class Branches:
                 if written - inside or effects.is_random(node, self._trace.tracer.root):
                     reason = fork.reason
                     why = (
-                        f"{reason.why}; and the test cannot be computed twice, since it "
+                        f"{reason.why}; the test cannot be computed twice, since it "
                         "depends on random numbers or on a write in place"
                     )
                     raise Refusal(reason.what, reason.where, why, reason.fix)
@@ -332,11 +342,15 @@ class Branches:
 
         if torch.is_grad_enabled():  # The backward needs the values from before.
             clone, bases = torch.ops.aten.clone.default, written.values()
-            operands = tuple(trace.call(clone, n) if n in bases else n for n in operands)
+            operands = tuple(
+                trace.call(clone, n) if n in bases else n for n in operands
+            )
         updates = [trace.blank_like(base) for base in written.values()]
         unknowns: dict[int, torch.SymInt] = {}
         tensors = [column.blank(trace, unknowns) for column in columns]
-        cond = trace.add(torch.ops.higher_order.cond, trace.node_of(test), *modules, operands)
+        cond = trace.add(
+            torch.ops.higher_order.cond, trace.node_of(test), *modules, operands
+        )
         trace.bind(cond, (*tensors, *updates))
         results.write_back(trace, [*written.values()], [*map(trace.node_of, updates)])
         trace.followed.update(trace.since(cond.prev))

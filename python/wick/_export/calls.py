@@ -88,7 +88,10 @@ class Calls:
         stand_in = self._functions.get(id(called))
         if stand_in is None:
             owner = getattr(called, "__self__", None)
-            if not isinstance(owner, torch.Tensor) or called.__name__ not in self._methods:
+            if (
+                not isinstance(owner, torch.Tensor)
+                or called.__name__ not in self._methods
+            ):
                 return None
             stand_in = functools.partial(self._methods[called.__name__], owner)
 
@@ -132,19 +135,25 @@ class Calls:
 
     def _len(self, value: Any, /) -> Any:
         items = as_symbolic(value)
-        return items.length() if items is not None and self._may_stay(items.length()) else _PLAIN
+        return (
+            items.length()
+            if items is not None and self._may_stay(items.length())
+            else _PLAIN
+        )
 
     def _isinstance(self, value: Any, kinds: Any, /) -> Any:
         if isinstance(value, Lazy):
             return issubclass(value.kind, kinds)
         if isinstance(value, SYMBOLIC):
-            return isinstance(value, kinds) or issubclass(kind_of_number(value) or int, kinds)
+            return isinstance(value, kinds) or issubclass(
+                kind_of_number(value) or int, kinds
+            )
         return _PLAIN
 
     def _type(self, *args: Any, **keywords: Any) -> Any:
         if len(args) == 1 and isinstance(args[0], Lazy):
             return args[0].kind
-        return len(args) == 1 and kind_of_number(args[0]) or _PLAIN
+        return (len(args) == 1 and kind_of_number(args[0])) or _PLAIN
 
     def _extreme(self, pair: Any, reduce: Any, *args: Any, **keywords: Any) -> Any:
         if keywords or not args:
@@ -183,7 +192,9 @@ class Calls:
             if dim == a.dim():
                 return self.truth((a == b).all())
             is_equal = a.size(dim) == b.size(dim)
-            return self._branches.choose(is_equal, lambda: compare(dim + 1), lambda: False)
+            return self._branches.choose(
+                is_equal, lambda: compare(dim + 1), lambda: False
+            )
 
         return compare(0)
 
@@ -216,7 +227,11 @@ class Calls:
         return self._filled(tensors).joined(dim)
 
     def _tensor(self, data: Any = (), *args: Any, **keywords: Any) -> Any:
-        if not isinstance(data, GrownList) or args or keywords.keys() - {"dtype", "device"}:
+        if (
+            not isinstance(data, GrownList)
+            or args
+            or keywords.keys() - {"dtype", "device"}
+        ):
             return _PLAIN
         dtype = keywords.get("dtype")
         if dtype is None and data.item_kind is float:
@@ -236,7 +251,9 @@ class Calls:
     def _enumerate(self, iterable: Any, start: Any = 0) -> Any:
         if (items := as_symbolic(iterable)) is None:
             return _PLAIN
-        return self._lazy(items.length(), lambda i: (start + i, items.item(i)), enumerate)
+        return self._lazy(
+            items.length(), lambda i: (start + i, items.item(i)), enumerate
+        )
 
     def _reversed(self, iterable: Any, /) -> Any:
         if (items := as_symbolic(iterable)) is None:
@@ -272,7 +289,9 @@ class Calls:
         if not is_symbolic(length):
             return _PLAIN
         if isinstance(test := self._trace.decide(length > 0), torch.SymBool):
-            self._trace.require(test, True, "split() was exported for a tensor with items")
+            self._trace.require(
+                test, True, "split() was exported for a tensor with items"
+            )
         return self._lazy((length + split_size - 1) // split_size, piece, tuple)
 
     def _tolist(self, tensor: torch.Tensor) -> Any:
@@ -298,7 +317,9 @@ class Calls:
         if name in _ELEMENTWISE:
             is_defined = self.truth(result.isfinite() | ~value.isfinite())
             if isinstance(is_defined, torch.SymBool):
-                self._trace.require(is_defined, True, f"math.{name}: domain or range error")
+                self._trace.require(
+                    is_defined, True, f"math.{name}: domain or range error"
+                )
         return result.item()
 
     def _cond(self, pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:

@@ -15,7 +15,10 @@ from wick._errors import CaptureError
 from wick._export import editing
 from wick._locations import is_plumbing
 
-_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+# Comprehensions belong to their functions. Python and wick call the others unasked.
+_LEFT_ALONE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
+_LEFT_ALONE |= {"__getattribute__", "__getattr__", "__setattr__", "__del__"}
+_LEFT_ALONE |= {"__bool__", "__eq__", "__hash__", "__instancecheck__", "__repr__"}
 _HAS_CONTROL_FLOW = re.compile(
     r"\.(if_|if_exp|while_|for_|and_|or_|both|either|comprehension|generator)\("
 )
@@ -71,7 +74,7 @@ class Rewrites:
                     raise CaptureError(message) from None
         for code in found:
             is_wanted = not is_plumbing(code.co_filename)
-            if is_wanted and code.co_name not in _COMPREHENSIONS and self._is_new(code):
+            if is_wanted and code.co_name not in _LEFT_ALONE and self._is_new(code):
                 try:
                     replacement = self._rewrite(code, self._options, is_listed=False)
                 except _rewriter.NotRewritable:
@@ -115,6 +118,7 @@ class Rewrites:
             f"{stem}.rewritten.py": text,
         }
         before, after = (each.splitlines(keepends=True) for each in texts.values())
-        texts[f"{stem}.diff"] = "".join(difflib.unified_diff(before, after, *texts))
+        old, new = texts
+        texts[f"{stem}.diff"] = "".join(difflib.unified_diff(before, after, old, new))
         for file, contents in texts.items():
             (folder / file).write_text(contents, encoding="utf-8")

@@ -52,7 +52,8 @@ def is_not(a: Any, b: Any) -> Any:
 
 def _compares_identity(code: CodeType) -> bool:
     return any(
-        after.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None)
+        after.opname == "IS_OP"
+        and (before.opname, before.argval) != ("LOAD_CONST", None)
         for part in with_descendants(code)
         for before, after in itertools.pairwise(dis.get_instructions(part))
     )
@@ -68,7 +69,9 @@ class _Identities(ast.NodeTransformer):
                 return node
             case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
                 name = "is_" if isinstance(operator, ast.Is) else "is_not"
-                function = ast.Attribute(ast.Name(_THIS_MODULE, ast.Load()), name, ast.Load())
+                function = ast.Attribute(
+                    ast.Name(_THIS_MODULE, ast.Load()), name, ast.Load()
+                )
                 return ast.copy_location(ast.Call(function, [left, right], []), node)
         return node
 
@@ -115,7 +118,9 @@ class _Finisher(ast.NodeTransformer):
     def __init__(self, rewriter: Rewriter, tree: ast.Module) -> None:
         self._rewriter = rewriter
         calls = filter(None, map(_operator_call, ast.walk(tree)))
-        self._parts = {a.id for c in calls for a in c.args[1:] if isinstance(a, ast.Name)}
+        self._parts = {
+            a.id for c in calls for a in c.args[1:] if isinstance(a, ast.Name)
+        }
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.With) and _THIS_MODULE in ast.dump(node.items[0]):
@@ -137,5 +142,7 @@ def rewrite(code: CodeType, options: Options) -> tuple[CodeType, Callable[[], st
     tree = _Identities().visit(_rewriter.rewrite_tree(picked, PIPELINE))
     if options.post_rewriter is not None:
         tree = _Finisher(options.post_rewriter, tree).visit(tree)
-    rewritten = _rewriter.compile_tree(code, tree, {_THIS_MODULE: sys.modules[__name__]})
+    rewritten = _rewriter.compile_tree(
+        code, tree, {_THIS_MODULE: sys.modules[__name__]}
+    )
     return rewritten, lambda: ast.unparse(ast.fix_missing_locations(tree)) + "\n"

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._ops import OpOverload
@@ -32,13 +32,13 @@ def _storage(node: Node) -> int | None:
     value = node.meta.get("val")
     if isinstance(value, torch.Tensor) and value.layout == torch.strided:
         with torch._C.DisableTorchFunction():
-            return value.untyped_storage()._cdata
+            return int(value.untyped_storage()._cdata)
     return None
 
 
 def viewed_by(node: Node) -> Node | None:
     """The operand whose memory `node`'s result shares."""
-    maker: Any = node.args[0] if node.target is operator.getitem else node
+    maker = cast(Node, node.args[0]) if node.target is operator.getitem else node
     if not isinstance(maker.target, OpOverload) or (storage := _storage(node)) is None:
         return None
     for operand in maker.all_input_nodes:
@@ -46,8 +46,9 @@ def viewed_by(node: Node) -> Node | None:
             return operand
     # A constant's stand-in has a storage of its own, so only the schema can tell.
     first = maker.args[0] if maker.args else None
-    is_constant = isinstance(first, Node) and first.op == "get_attr"
-    return first if is_constant and maker.target._schema.returns[0].alias_info else None
+    if isinstance(first, Node) and first.op == "get_attr":
+        return first if maker.target._schema.returns[0].alias_info else None
+    return None
 
 
 def base_of(node: Node) -> Node:

@@ -42,7 +42,9 @@ class _UndoneWrites(TorchDispatchMode):
                 self._layouts.append((tensor, layout))
         result = func(*args, **kwargs)
         given = {t.untyped_storage()._cdata for t in _strided((args, kwargs))}
-        self._is_covered |= {t.untyped_storage()._cdata for t in _strided(result)} - given
+        self._is_covered |= {
+            t.untyped_storage()._cdata for t in _strided(result)
+        } - given
         return result
 
     def undo(self) -> None:
@@ -95,7 +97,11 @@ def find_called_code(
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(devices), torch.no_grad():
         try:
-            with torch.compiler.set_stance("force_eager"), writes, _noting_calls(called):
+            with (
+                torch.compiler.set_stance("force_eager"),
+                writes,
+                _noting_calls(called),
+            ):
                 model(*args, **kwargs)
         finally:
             writes.undo()

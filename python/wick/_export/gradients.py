@@ -14,7 +14,9 @@ aten = torch.ops.aten
 
 def is_floating(node: Node) -> bool:
     value = node.meta["val"]
-    return effects.holds_tensor(node) and (value.is_floating_point() or value.is_complex())
+    return effects.holds_tensor(node) and (
+        value.is_floating_point() or value.is_complex()
+    )
 
 
 def detached(trace: Trace, nodes: Sequence[Node]) -> list[Node]:
@@ -31,10 +33,14 @@ def tied(trace: Trace, starts: Sequence[Node], operands: Sequence[Node]) -> list
     zeros = []
     for node in filter(is_floating, [*starts, *operands]):
         row = trace.call(aten.unsqueeze.default, node, 0)
-        zeros.append(trace.call(aten.sum.default, trace.call(aten.slice.Tensor, row, 0, 0, 0)))
+        zeros.append(
+            trace.call(aten.sum.default, trace.call(aten.slice.Tensor, row, 0, 0, 0))
+        )
     zero = functools.reduce(functools.partial(trace.call, aten.add.Tensor), zeros)
     return [
-        trace.call(aten.sub.Tensor, start, trace.call(aten.type_as.default, zero, start))
+        trace.call(
+            aten.sub.Tensor, start, trace.call(aten.type_as.default, zero, start)
+        )
         if is_floating(start)
         else start
         for start in starts

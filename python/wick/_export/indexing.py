@@ -19,7 +19,10 @@ def _is_position(index: Any) -> bool:
 def _dims_taken(index: Any) -> int:
     if index is None or index is Ellipsis or isinstance(index, bool):
         return 0
-    is_mask = isinstance(index, torch.Tensor) and index.dtype in (torch.bool, torch.uint8)
+    is_mask = isinstance(index, torch.Tensor) and index.dtype in (
+        torch.bool,
+        torch.uint8,
+    )
     return int(index.dim()) if is_mask else 1
 
 
@@ -27,8 +30,10 @@ def _plain(bound: Any) -> Any:
     return bound.item() if isinstance(bound, torch.Tensor) else bound
 
 
-def _select(tensor: torch.Tensor, indices: list[Any]) -> tuple[torch.Tensor, tuple[Any, ...]]:
-    """Applies the symbolic positions and slices, and returns the indices that remain."""
+def _select(
+    tensor: torch.Tensor, indices: list[Any]
+) -> tuple[torch.Tensor, tuple[Any, ...]]:
+    """Applies the symbolic positions and slices, and returns the other indices."""
     dim, rest = 0, []
     for place, index in enumerate(indices):
         if index is Ellipsis:
@@ -38,7 +43,9 @@ def _select(tensor: torch.Tensor, indices: list[Any]) -> tuple[torch.Tensor, tup
             continue
         if _is_symbolic_slice(index):
             start, stop, step = map(_plain, (index.start, index.stop, index.step))
-            tensor = torch.ops.aten.slice(tensor, dim, start, stop, 1 if step is None else step)
+            tensor = torch.ops.aten.slice(
+                tensor, dim, start, stop, 1 if step is None else step
+            )
             index = slice(None)
         rest.append(index)
         dim += _dims_taken(index)
@@ -55,7 +62,10 @@ class SymbolicIndexing(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is not torch.Tensor.__getitem__ and func is not torch.Tensor.__setitem__:
+        if (
+            func is not torch.Tensor.__getitem__
+            and func is not torch.Tensor.__setitem__
+        ):
             return func(*args, **(kwargs or {}))
         tensor, index, *value = args
         indices = list(index) if type(index) is tuple else [index]

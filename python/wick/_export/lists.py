@@ -25,7 +25,9 @@ def _kind(item: Any) -> Any:
 
 def _find_ragged_dim(trace: Trace, a: Sequence[Any], b: Sequence[Any]) -> int | None:
     pairs = enumerate(zip(a, b, strict=True))
-    return next((dim for dim, (x, y) in pairs if trace.formula(x) != trace.formula(y)), None)
+    return next(
+        (dim for dim, (x, y) in pairs if trace.formula(x) != trace.formula(y)), None
+    )
 
 
 @dataclasses.dataclass(eq=False)
@@ -67,7 +69,9 @@ class GrownList(Lazy):
             self.count += 1
             return
         trace = lists.attempt.trace
-        if (dim := _find_ragged_dim(trace, item.shape, self.store.shape[1:])) is not None:
+        if (
+            dim := _find_ragged_dim(trace, item.shape, self.store.shape[1:])
+        ) is not None:
             lessons.ragged[self.key] = dim
             raise Restart
         if self.has_room:
@@ -109,7 +113,9 @@ class GrownList(Lazy):
         lists, ragged = self.lists, self.lists.attempt.lessons.ragged
         if ragged.get(self.key, dim) != dim:
             if self.key in lists.attempt.lessons.rejoined:
-                raise self._refusal("its items differ in size, and are used in two ways")
+                raise self._refusal(
+                    "its items differ in size, and are used in two ways"
+                )
             ragged[self.key] = dim
             lists.attempt.lessons.rejoined.add(self.key)
             raise Restart
@@ -158,7 +164,9 @@ class Rooms:
 
 
 class Lists:
-    def __init__(self, attempt: Attempt, choose: Callable[..., Any], depth: Callable[[], int]) -> None:
+    def __init__(
+        self, attempt: Attempt, choose: Callable[..., Any], depth: Callable[[], int]
+    ) -> None:
         self.attempt, self.choose, self.depth = attempt, choose, depth
         self.appended: Appends = []
         self._grown: list[tuple[list[Any], list[Any]]] = []  # With samples of items.
@@ -218,7 +226,9 @@ class Lists:
     def _sizes(self, samples: list[Any]) -> tuple[Any, ...]:
         return common_sizes(self.attempt.trace, samples)
 
-    def _replace(self, state: State, items: Any, samples: list[Any], site: Site) -> None:
+    def _replace(
+        self, state: State, items: Any, samples: list[Any], site: Site
+    ) -> None:
         attempt, sample = self.attempt, samples[0]
         key = site.location, state.name_of(items)
         if isinstance(sample, torch.Tensor):

@@ -1,7 +1,7 @@
 """Turns a loop whose number of turns is known only at run time into a `while_loop`.
 
-The body is traced again and again, each time with more of what it changes unknown, until
-a turn leaves values of the form that it was given.
+The body is traced several times, each time with more of what it changes unknown,
+until a turn leaves values of the form that it was given.
 """
 
 import gc
@@ -17,7 +17,7 @@ from wick._export import effects, gradients, results
 from wick._export.aliases import KEPT, shared_write
 from wick._export.attempt import Attempt
 from wick._export.branches import Branches, Raises, Regrown, unjoinable
-from wick._export.counted import Counted, Lazy, as_counted, is_symbolic
+from wick._export.counted import Counted, Lazy, as_counted, as_symbolic
 from wick._export.effects import Memory
 from wick._export.lists import Rooms
 from wick._export.merge import Column, Merger, Mismatch
@@ -62,15 +62,19 @@ class _Loop:
     def settle(self) -> None:
         """Traces turns until one stands for all."""
         attempt, state, site = self._attempt, self.state, self._site
-        merger = None
+        merger: Merger | None = None
         for _ in range(_MOST_TRACES):
             self._trace_turn(merger)
             attempt.check_lasting(state, self._paths, site)
-            if self._branches.lists.let_grow(state, self._paths, self.point, site, True):
+            if self._branches.lists.let_grow(
+                state, self._paths, self.point, site, True
+            ):
                 raise Regrown
-            earlier = merger.form if merger else []
+            earlier: list[Any] = merger.form if merger else []
             try:
-                merger = self._merger = Merger(self._trace, state, self._paths, None, site)
+                merger = self._merger = Merger(
+                    self._trace, state, self._paths, None, site
+                )
             except Mismatch as mismatch:
                 raise unjoinable(str(mismatch), site) from None
             if merger.form == earlier:
@@ -99,10 +103,14 @@ class _Loop:
             tensors = [self._stand_in(c.blank(trace, unknowns)) for c in columns]
             results.link_results(trace, tensors, [self._origins], site)
             if merger is not None:
-                merger.write([c.unpack(t) for c, t in zip(columns, tensors, strict=True)])
+                merger.write(
+                    [c.unpack(t) for c, t in zip(columns, tensors, strict=True)]
+                )
                 results.watch_copies(self._attempt, merger, site)
             given = State([self._turn], self._variables) if merger else state
-            self._goes_on: Truth = self._branches.explore(self._turn, given, self._variables)
+            self._goes_on: Truth = self._branches.explore(
+                self._turn, given, self._variables
+            )
             self._paths.append(state.changes())
         self._attempt.undo(state, None, site)
         self.appended, appended[mark:] = appended[mark:], []
@@ -112,7 +120,9 @@ class _Loop:
         self._trace.bind(self._inputs[-1], tensor)
         return tensor
 
-    def _check_later_turns(self, ends: Sequence[set[Memory]], written: set[Memory]) -> None:
+    def _check_later_turns(
+        self, ends: Sequence[set[Memory]], written: set[Memory]
+    ) -> None:
         """A write must not reach what an earlier turn has left under another name."""
         region, inputs = self._region, self._inputs
         aliases, inside = region.aliases, set(region.nodes) - set(inputs)
@@ -139,7 +149,9 @@ class _Loop:
         if is_rigid and changes_size:
             raise unjoinable("a tensor changes size", site)
         ends = results.Results(region, columns, -1, self._inputs)
-        touched = {effects.memory_of(w) for n in region.nodes for w in effects.written_by(n)}
+        touched = {
+            effects.memory_of(w) for n in region.nodes for w in effects.written_by(n)
+        }
         self._check_later_turns(ends.candidates, touched | region.aliases.stale.keys())
 
         written = find_outside_writes([region])
@@ -158,7 +170,9 @@ class _Loop:
         trace.erase(region.nodes)
 
         starts += [trace.call(torch.ops.aten.clone.default, base) for base in copied]
-        mutated = [len(starts) + i for i, n in enumerate(operands) if n in written.values()]
+        mutated = [
+            len(starts) + i for i, n in enumerate(operands) if n in written.values()
+        ]
         has_gradients = torch.is_grad_enabled()
         if has_gradients and (mutated or changes_size):
             has_gradients = False
@@ -169,13 +183,17 @@ class _Loop:
         if has_gradients:
             starts = gradients.tied(trace, starts, operands)
         else:
-            starts, operands = (gradients.detached(trace, n) for n in (starts, operands))
+            starts, operands = (
+                gradients.detached(trace, n) for n in (starts, operands)
+            )
         finals = [trace.blank_like(base) for base in copied]
         unknowns: dict[int, torch.SymInt] = {}
         tensors = [column.blank(trace, unknowns) for column in columns]
         loop = trace.add(
             torch.ops.higher_order.while_loop,
-            outliner.attach("while_loop_cond_graph", _test_of(module, len(columns) - 1)),
+            outliner.attach(
+                "while_loop_cond_graph", _test_of(module, len(columns) - 1)
+            ),
             outliner.attach("while_loop_body_graph", module),
             tuple(starts),
             tuple(operands),
@@ -183,7 +201,9 @@ class _Loop:
         )
         trace.bind(loop, (*tensors, *finals))
         if has_gradients and first is not True:
-            outputs = gradients.unless_skipped(trace, has_run, [*tensors, *finals], starts)
+            outputs = gradients.unless_skipped(
+                trace, has_run, [*tensors, *finals], starts
+            )
             tensors, finals = outputs[: len(tensors)], outputs[len(tensors) :]
         results.write_back(trace, copied, [*map(trace.node_of, finals)])
         trace.followed.update(trace.graph.nodes)
@@ -193,13 +213,17 @@ class _Loop:
         merger.has_loop_ended = True
         paths = [self._origins, self._close_over_turns(ends.candidates[:-1])]
         results.link_results(trace, tensors, paths, site)
-        merger.write([c.unpack(t) for c, t in zip(merger.columns, tensors, strict=True)])
+        merger.write(
+            [c.unpack(t) for c, t in zip(merger.columns, tensors, strict=True)]
+        )
         results.watch_copies(attempt, merger, site)
 
     def _close_over_turns(self, ends: list[set[Memory]]) -> list[set[Memory]]:
         """What each result may be, when turns hand their inputs on to each other."""
         for _ in ends:
-            handed = dict(zip(self._inputs, ends, strict=True))
+            handed: dict[Memory, set[Memory]] = dict(
+                zip(self._inputs, ends, strict=True)
+            )
             ends = [each.union(*(handed.get(m, ()) for m in each)) for each in ends]
         return ends
 
@@ -209,7 +233,9 @@ def _test_of(body: GraphModule, index: int) -> GraphModule:
     graph = Graph()
     inputs = [graph.node_copy(node) for node in body.graph.find_nodes(op="placeholder")]
     flag = graph.call_function(torch.ops.aten.clone.default, (inputs[index],))
-    last = next(node for node in reversed(body.graph.nodes) if node.op == "call_function")
+    last = next(
+        node for node in reversed(body.graph.nodes) if node.op == "call_function"
+    )
     flag.meta = inputs[index].meta | {"nn_module_stack": last.meta["nn_module_stack"]}
     graph.output(flag)
     return GraphModule({}, graph)
@@ -265,22 +291,30 @@ class Loops:
         stop: Test | None,
         variables: Variables,
     ) -> None:
-        counted = as_counted(iterable)
-        if counted is not None and is_symbolic(counted.length()):
-            if self._try_counted(counted, body, stop, variables):
-                return
-        is_endless = type(iterable) is itertools.count
+        items = as_symbolic(iterable)
+        if items is not None and self._try_counted(items, body, stop, variables):
+            return
         iterator = iter(iterable)
         for done, item in enumerate(iterator, 1):
             body(item)
             if stop is not None and (stopped := stop()) is not False:
-                break
-        else:
-            return
-        if stopped is True:
-            return
-        site = self._attempt.here()
-        if is_endless:
+                if stopped is not True:
+                    self._finish(iterable, iterator, done, body, stop, variables)
+                return
+
+    def _finish(
+        self,
+        iterable: Iterable[Any],
+        iterator: Iterator[Any],
+        done: int,
+        body: Callable[[Any], None],
+        stop: Test,
+        variables: Variables,
+    ) -> None:
+        """The turns that are left, once it is unknown whether the loop has stopped."""
+        site, counted = self._attempt.here(), as_counted(iterable)
+        if type(iterable) is itertools.count:
+            self._check_unobserved(iterator, site)
             start, step = (first := next(iterator)), next(iterator) - first
             rest = Counted(None, lambda index: start + index * step)
             return self._count(rest, 0, body, stop, variables, site)
@@ -290,7 +324,9 @@ class Loops:
             try:
                 if site.location not in self._attempt.lessons.fixed or not is_short:
                     self._attempt.loosened.append(site.location)
-                    return self._count(counted, done, body, stop, variables, site, is_short)
+                    return self._count(
+                        counted, done, body, stop, variables, site, is_short
+                    )
             except Refusal as refusal:
                 if not is_short:
                     raise _final(refusal) from refusal.__cause__
@@ -395,7 +431,9 @@ class Loops:
                 attempt.undo(outermost.state, outermost.point, site)
                 if not isinstance(stop, Raises):
                     raise
-                if first is True or self._branches.rule_out(first, stop, site):
+                if isinstance(first, bool) or self._branches.rule_out(
+                    first, stop, site
+                ):
                     raise stop.error from None
                 return None
             loop = _Loop(attempt, self._branches, turn, variables, site)

@@ -36,7 +36,7 @@ class Mismatch(Exception):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Choice:
-    """A variable that holds one of several kinds of value: the one whose flag is set."""
+    """One of several kinds of value: the one whose flag is set."""
 
     options: tuple[tuple[Truth, Any], ...]
     site: Site  # The branch or loop that made it.
@@ -95,7 +95,14 @@ class Column:
     unknowns: tuple[Unknown, ...] = ()  # One for each size that is None.
 
     def form(self) -> tuple[Any, ...]:
-        return self.dtype, self.device, self.sizes, self.number, self.is_natural, self.unknowns
+        return (
+            self.dtype,
+            self.device,
+            self.sizes,
+            self.number,
+            self.is_natural,
+            self.unknowns,
+        )
 
     def _shape(self, trace: Trace, unknown: Iterator[Any]) -> list[Any]:
         return [next(unknown) if s is None else trace.evaluate(s) for s in self.sizes]
@@ -138,7 +145,7 @@ def is_equal(a: Any, b: Any) -> bool:
 
 def _take_apart(value: Any) -> tuple[Any, list[Any]] | None:
     """A container's layout, and what it holds."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, dict) and not isinstance(value, collections.Counter):
         fields = getattr(value, "__dict__", {})
         return (kind, *value, None, *fields), [*value.values(), *fields.values()]
@@ -146,10 +153,11 @@ def _take_apart(value: Any) -> tuple[Any, list[Any]] | None:
         return (kind, len(value)), list(value)
     if isinstance(value, tuple):
         return ((kind, len(value)), list(value)) if hasattr(kind, "n_fields") else None
+    if callable(value) or isinstance(value, enum.Enum | Choice):
+        return None
     is_plain = kind.__new__ is object.__new__ or kind is types.SimpleNamespace
     if is_plain and hasattr(value, "__dict__") and not hasattr(kind, "__slots__"):
-        if not callable(value) and not isinstance(value, enum.Enum | Choice):
-            return (kind, *vars(value)), list(vars(value).values())
+        return (kind, *vars(value)), list(vars(value).values())
     return None
 
 
@@ -213,33 +221,40 @@ class Merger:
         return self.merge(values, name)
 
     def _merge_variable(self, values: list[Any], name: str) -> Builder:
-        if not any(isinstance(value, Choice) for value in values):
-            if (build := self._attempt(values, name)) is not None:
-                return build
+        has_choice = any(isinstance(value, Choice) for value in values)
+        if not has_choice and (build := self._attempt(values, name)) is not None:
+            return build
         # Each group holds one value, and the flag that says so, for each path.
         groups: list[tuple[list[Any], list[Any]]] = []
         for path, value in enumerate(values):
             options = value.options if isinstance(value, Choice) else [(True, value)]
             for flag, option in options if value is not UNSET else ():
-                for flags, members in groups:
-                    joined = [*members[:path], option, *members[path + 1 :]]
-                    if members[path] is UNSET and self._attempt(joined, name, True):
-                        break
-                else:
+                group = next(
+                    (g for g in groups if self._fits(g[1], path, option)), None
+                )
+                if group is None:
                     flags = [UNSET if each is UNSET else False for each in values]
-                    members = [UNSET] * len(values)
-                    groups.append((flags, members))
-                flags[path], members[path] = flag, option
+                    groups.append(group := (flags, [UNSET] * len(values)))
+                group[0][path], group[1][path] = flag, option
         builders = [(self.merge(f, name), self.merge(m, name)) for f, m in groups]
         was_from_loop = self._test is not None and (
-            isinstance(values[0], Choice) and values[0].from_loop)
+            isinstance(values[0], Choice) and values[0].from_loop
+        )
         return lambda results: Choice(
             tuple((flag(results), option(results)) for flag, option in builders),
             Site(self._site.location),
             self.has_loop_ended or was_from_loop,
         )
 
-    def _attempt(self, values: list[Any], name: str, undo: bool = False) -> Any:
+    def _fits(self, members: list[Any], path: int, option: Any) -> bool:
+        joined = [*members[:path], option, *members[path + 1 :]]
+        return (
+            members[path] is UNSET and self._attempt(joined, "", undo=True) is not None
+        )
+
+    def _attempt(
+        self, values: list[Any], name: str, undo: bool = False
+    ) -> Builder | None:
         lists = self.columns, self.form, self.copied
         lengths, merged = list(map(len, lists)), dict(self._merged)
         try:
@@ -263,13 +278,15 @@ class Merger:
     def _merge_new(self, values: Sequence[Any], name: str, depth: int) -> Builder:
         present = [value for value in values if value is not UNSET] or [UNSET]
         first = present[0]
-        if all(is_equal(first, value) for value in present):
-            if len(present) == len(values) or self._needs_no_column(first):
-                self.form.append(("same", id(first)))
-                return lambda _: first
+        is_same = all(is_equal(first, value) for value in present)
+        if is_same and (len(present) == len(values) or self._needs_no_column(first)):
+            self.form.append(("same", id(first)))
+            return lambda _: first
         kinds = set(map(self._kind, present))
         if len(kinds) > 1 or None in kinds or depth > _DEEPEST:
-            other = next((v for v in present if self._kind(v) != self._kind(first)), None)
+            other = next(
+                (v for v in present if self._kind(v) != self._kind(first)), None
+            )
             other = other if len(kinds) > 1 else present[-1]
             texts = describe(first), describe(other)
             raise Mismatch(
@@ -313,17 +330,23 @@ class Merger:
                 names.setdefault((paths, found), len(names)),
                 int(all(self._trace.env.bound_sympy(s).lower >= 1 for s in found)),
             )
-            for size, found in zip(sizes, sizes_by_dim(self._trace, present), strict=True)
+            for size, found in zip(
+                sizes, sizes_by_dim(self._trace, present), strict=True
+            )
             if size is None
         )
         dtype, device = present[0].dtype, present[0].device
         return self._add(Column(values, dtype, device, sizes, unknowns=unknowns))
 
-    def _merge_numbers(self, values: Sequence[Any], present: Any, kind: type) -> Builder:
+    def _merge_numbers(
+        self, values: Sequence[Any], present: Any, kind: type
+    ) -> Builder:
         if (test := self._test) is not None and all(type(v) is bool for v in values):
             return lambda _: test if values[0] else torch.sym_not(test)
         with torch.fx.experimental.proxy_tensor.disable_proxy_modes_tracing():
-            is_natural = kind is int and all(statically_known_true(v >= 0) for v in present)
+            is_natural = kind is int and all(
+                statically_known_true(v >= 0) for v in present
+            )
         cpu = torch.device("cpu")
         return self._add(Column(values, CARRIERS[kind], cpu, (), kind, is_natural))
 
@@ -331,7 +354,9 @@ class Merger:
         self, values: Sequence[Any], present: list[Any], name: str, depth: int
     ) -> Builder:
         first = present[0]
-        older = [v for v in present if not isinstance(v, tuple) and self._state.reaches(v)]
+        older = [
+            v for v in present if not isinstance(v, tuple) and self._state.reaches(v)
+        ]
         is_object = not isinstance(first, list | tuple | dict)
         if is_object and len(older) == len(present):
             raise Mismatch(f"{name} is another {type(first).__name__} on each path")
@@ -343,7 +368,9 @@ class Merger:
         self.form.append(layout)
         keys = [k for k in layout[1:] if k is not None] if len(parts) > 0 else []
         labels = [
-            f"`{keys[i]}` in {name}" if isinstance(keys[-1], str) else f"a part of {name}"
+            f"`{keys[i]}` in {name}"
+            if isinstance(keys[-1], str)
+            else f"a part of {name}"
             for i in range(len(parts))
         ]
         builders = [

@@ -33,7 +33,7 @@ def find_outside_writes(regions: Sequence[Region]) -> dict[Memory, Node]:
                         f"{node.target} reshapes a tensor on some paths only",
                         region.site.location,
                         "the tensor was made outside this branch or loop",
-                        "use the operator without the underscore, and assign its result",
+                        "drop the operator's underscore, and assign its result",
                     )
                 found.setdefault(effects.memory_of(base), base)
     return found
@@ -80,7 +80,9 @@ class Subgraph:
         """Makes `node` an input. A copy of it is what may be written."""
         self._copies[node] = self._input(node)
         if to_write:
-            self._copies[node] = self._call(aten.clone.default, self._copies[node], node)
+            self._copies[node] = self._call(
+                aten.clone.default, self._copies[node], node
+            )
         return self._copies[node]
 
     def copy_region(self) -> None:
@@ -110,15 +112,20 @@ class Subgraph:
             if node.op == "call_function" and is_unused and effects.holds_number(node):
                 graph.erase_node(node)
         for node in graph.nodes:
-            if node.op in ("call_function", "get_attr"):
-                if not node.meta.get("nn_module_stack"):
-                    node.meta["nn_module_stack"] = self._module_stack()
+            needs_stack = node.op in ("call_function", "get_attr")
+            if needs_stack and not node.meta.get("nn_module_stack"):
+                node.meta["nn_module_stack"] = self._module_stack()
         module.recompile()
         return module
 
     def _module_stack(self) -> dict[str, Any]:
         return {
-            key: (path, kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__qualname__}")
+            key: (
+                path,
+                kind
+                if isinstance(kind, str)
+                else f"{kind.__module__}.{kind.__qualname__}",
+            )
             for key, (path, kind) in self._trace.tracer.module_stack.items()
         }
 
@@ -146,9 +153,9 @@ class Subgraph:
             operands = node.all_input_nodes
             is_int = isinstance(node.meta["val"], torch.SymInt | int)
             # Arithmetic that the region did is done there: it may divide by zero.
-            if all(map(effects.holds_number, operands)) and node.op == "call_function":
-                if not is_int or node in self._region.traced:
-                    return self._copy(node)
+            is_arithmetic = bool(operands) and all(map(effects.holds_number, operands))
+            if is_arithmetic and (not is_int or node in self._region.traced):
+                return self._copy(node)
             if not is_int:
                 carrier = self.find(self._outliner.carrier_of(node))
                 return self._call(aten.item.default, carrier, node)

@@ -43,7 +43,11 @@ class ShapeFacts:
         """
         env, checks = self._env, self.take_checks()
         unbacked = set(filter(env.is_unbacked_symint, self._saved["var_to_range"]))
-        if self._restore_symbols(unbacked) or checks or env.axioms != self._saved["axioms"]:
+        if (
+            self._restore_symbols(unbacked)
+            or checks
+            or env.axioms != self._saved["axioms"]
+        ):
             guarded = env.backed_var_to_val.keys()
             implied = {
                 fact: truth

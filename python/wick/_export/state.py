@@ -28,11 +28,13 @@ def _is_wicks(thing: Any) -> bool:
 class State(_snapshot.Snapshot):
     """All that `roots` reach, as it is now."""
 
-    def __init__(self, roots: Sequence[Any], variables: Variables) -> None:
+    def __init__(
+        self, roots: Sequence[Any], variables: Variables, /, **named: Any
+    ) -> None:
         self._variables: set[tuple[int, str]] = set()
         self._live = {id(cell) for cell in cells_of(variables.live).values()}
         self._dead = {id(cell) for cell in cells_of(variables.dead).values()}
-        super().__init__(**{"a value": (*roots, *variables)})
+        super().__init__(**{"a value": (*roots, *variables)}, **named)
 
     def reaches(self, value: Any) -> bool:
         return id(value) in self._seen
@@ -88,7 +90,9 @@ class State(_snapshot.Snapshot):
                 self.write(place, new)
             elif isinstance(place, _snapshot._Entries):
                 if any(value is old for value in held.values()):
-                    self.write(place, {k: new if v is old else v for k, v in held.items()})
+                    self.write(
+                        place, {k: new if v is old else v for k, v in held.items()}
+                    )
             elif isinstance(place, _snapshot._Items) and any(v is old for v in held):
                 self.write(place, [new if value is old else value for value in held])
 

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -23,9 +23,9 @@ class _TensorTests(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.Tensor.__bool__ and _is_from_model():
-            if (truth := self._answer(args[0])) is not None:
-                return truth
+        is_test = func is torch.Tensor.__bool__ and _is_from_model()
+        if is_test and (truth := self._answer(args[0])) is not None:
+            return truth
         return func(*args, **(kwargs or {}))
 
 
@@ -35,16 +35,23 @@ def _is_from_model() -> bool:
 
 @contextlib.contextmanager
 def answered_by(answer: Answer) -> Iterator[None]:
-    thread, plain = threading.get_ident(), torch.SymBool.__bool__
+    thread, kind = threading.get_ident(), cast(Any, torch.SymBool)
+    plain_bool, plain_int = kind.__bool__, kind.__int__
 
-    def truth_of(test: torch.SymBool) -> bool:
-        is_ours = threading.get_ident() == thread and _is_from_model()
-        truth = answer(test) if is_ours and not test.node.has_hint() else None
-        return plain(test) if truth is None else truth
+    def find(test: torch.SymBool) -> bool | None:
+        is_ours = threading.get_ident() == thread and not test.node.has_hint()
+        return answer(test) if is_ours else None
 
-    torch.SymBool.__bool__ = truth_of  # type: ignore[method-assign,assignment]
+    def as_bool(test: torch.SymBool) -> Any:
+        truth = find(test) if _is_from_model() else None
+        return plain_bool(test) if truth is None else truth
+
+    def as_int(test: torch.SymBool) -> Any:  # Arithmetic on a bool calls it.
+        return plain_int(test) if (truth := find(test)) is None else int(truth)
+
+    kind.__bool__, kind.__int__ = as_bool, as_int
     try:
         with _TensorTests(answer):
             yield
     finally:
-        torch.SymBool.__bool__ = plain  # type: ignore[method-assign]
+        kind.__bool__, kind.__int__ = plain_bool, plain_int

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _RELATIONS: dict[Any, Callable[..., Any]] = {
     operator.ge: sympy.Ge,
     torch.sym_not: sympy.Not,
 }
+_CONNECTIVES: dict[Any, Any] = {operator.and_: sympy.And, operator.or_: sympy.Or}
 
 
 def escaped(site: Site) -> Entangled:
@@ -45,19 +47,21 @@ def escaped(site: Site) -> Entangled:
 def _find_assigned_buffers() -> dict[str, str]:
     """Export's record of the node that was last assigned to each buffer."""
     for hook in torch.nn.modules.module._global_buffer_registration_hooks.values():
-        if hook.__module__.startswith("torch.") and hasattr(hook, "__code__"):
-            if (cell := cells_of(hook).get("assigned_buffers")) is not None:
-                record: dict[str, str] = cell.cell_contents
-                return record
+        cells = cells_of(hook) if isinstance(hook, types.FunctionType) else {}
+        if "assigned_buffers" in cells:
+            record: dict[str, str] = cells["assigned_buffers"].cell_contents
+            return record
     return {}
 
 
 def _merge_equal_operands(graph: torch.fx.Graph, root: torch.nn.Module) -> None:
-    """Export merges nodes for equal sizes, and then fails on a cond that has one twice."""
+    """Export merges equal sizes, and then fails on a cond that has one twice."""
     for node in graph.nodes:
         takes_graphs = (n for n in node.all_input_nodes if n.op == "get_attr")
         attributes = [getattr(root, str(each.target)) for each in takes_graphs]
-        modules = [each for each in attributes if isinstance(each, torch.fx.GraphModule)]
+        modules = [
+            each for each in attributes if isinstance(each, torch.fx.GraphModule)
+        ]
         if node.target is torch.ops.higher_order.cond:
             first: dict[Any, int] = {}
             inputs = [m.graph.find_nodes(op="placeholder") for m in modules]
@@ -117,7 +121,8 @@ class Trace:
         self._any_size: dict[sympy.Symbol, sympy.Symbol] = {}
 
     def last(self) -> Node:
-        return next(iter(reversed(self.graph.nodes)))
+        node: Node = next(iter(reversed(self.graph.nodes)))
+        return node
 
     def since(self, marker: Node) -> list[Node]:
         nodes = []
@@ -147,7 +152,9 @@ class Trace:
         size = self.env.replace(size)
         if size.is_number:
             return int(size)
-        symbols = {s: self.tracer.sympy_expr_tracker[s].value for s in size.free_symbols}
+        symbols = {
+            s: self.tracer.sympy_expr_tracker[s].value for s in size.free_symbols
+        }
         return sympy_interp(PythonReferenceAnalysis, symbols, size)
 
     def add(self, target: Any, *args: Any, **kwargs: Any) -> Node:
@@ -173,7 +180,9 @@ class Trace:
         symbolic_shapes._constrain_range_for_size(size, min=least)
         return size
 
-    def blank(self, sizes: Sequence[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    def blank(
+        self, sizes: Sequence[Any], dtype: torch.dtype, device: torch.device
+    ) -> torch.Tensor:
         # An operator would complain of the symbols that it did not make itself.
         fresh = self.env.pending_fresh_unbacked_symbols
         self.env.pending_fresh_unbacked_symbols = []
@@ -234,11 +243,9 @@ class Trace:
             return sympy.sympify(node)
         if node.target in _RELATIONS:
             return _RELATIONS[node.target](*map(self._meaning, node.args))
-        if node.target in (operator.and_, operator.or_):
-            if isinstance(node.meta["val"], torch.SymBool):
-                combine = sympy.And if node.target is operator.and_ else sympy.Or
-                return combine(*map(self._meaning, node.args))
         value = node.meta["val"]
+        if node.target in _CONNECTIVES and isinstance(value, torch.SymBool):
+            return _CONNECTIVES[node.target](*map(self._meaning, node.args))
         expression = value.node.expr if isinstance(value, SYMBOLIC) else value
         expression = sympy.sympify(expression)
         for symbol in expression.free_symbols - self._any_size.keys():
@@ -247,7 +254,7 @@ class Trace:
         return expression.xreplace(self._any_size)
 
     def decide(self, test: Truth) -> Truth:
-        """A plain bool, if `test` has the same answer whenever this point is reached."""
+        """A plain bool, if `test` can have only one answer at this point."""
         if not isinstance(test, torch.SymBool):
             return test
         meaning = self.meaning(test)
@@ -270,11 +277,12 @@ class Trace:
         """Lets operators rely on the answer too, as in `if n > 0: x[:n].max()`."""
         self.note(test, answer)
         symbols = test.node.expr.free_symbols
-        if not test.node.has_hint() and all(s.is_integer for s in symbols):
-            if any(self.env.var_to_range[s].upper > 1 for s in symbols):
-                facts = ShapeFacts(self.env)
-                torch._check(test if answer else torch.sym_not(test))
-                facts.take_checks()  # The branch itself is the check.
+        if test.node.has_hint() or not all(s.is_integer for s in symbols):
+            return
+        if any(self.env.var_to_range[s].upper > 1 for s in symbols):
+            facts = ShapeFacts(self.env)
+            torch._check(test if answer else torch.sym_not(test))
+            facts.take_checks()  # The branch itself is the check.
 
     def require(self, test: torch.SymBool, answer: bool, message: str) -> None:
         """Adds a run-time check."""

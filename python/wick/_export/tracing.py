@@ -1,7 +1,6 @@
 """What the operators of rewritten code mean while torch.export traces them."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -25,7 +24,13 @@ from wick._export.trace import Checkpoint, Trace
 from wick._semantics import Semantics, Thunk, Variables, current, using
 
 _MOST_ATTEMPTS = 64
-_INDEXED = (list, tuple, torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
+_INDEXED = (
+    list,
+    tuple,
+    torch.nn.ModuleList,
+    torch.nn.Sequential,
+    torch.nn.ParameterList,
+)
 
 Notice = Callable[[Any], None]  # Is shown each callee, to rewrite it in time.
 
@@ -220,8 +225,10 @@ class Tracing(Semantics):
                 trace.aliases.read(trace.node_of(value))
             elif isinstance(value, Lazy):
                 raise Refusal(
-                    "the model returns a sequence whose length is known only at run time",
-                    value.key[0] if isinstance(value, GrownList) else attempt.here().location,
+                    "the model returns a sequence whose length can vary",
+                    value.key[0]
+                    if isinstance(value, GrownList)
+                    else attempt.here().location,
                     "an exported program has a fixed number of results",
                     "return torch.stack or torch.cat of it",
                 )
@@ -294,32 +301,33 @@ class Waiting(Semantics):
 
     def function(self, body: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         mode = get_proxy_mode()
-        fake_mode = mode and torch._guards.detect_fake_mode()
+        fake_mode = None if mode is None else torch._guards.detect_fake_mode()
         if mode is None or fake_mode is None or fake_mode.shape_env is None:
             return body(*arguments)
         if (trace := getattr(mode.tracer, "_wick_trace", None)) is None:
             trace = Trace(mode.tracer, fake_mode)
             _follow_to_the_end(trace)
         try:
-            return self._trace(trace, body, arguments)
+            # Looking at the model's objects may call their rewritten methods.
+            with using(Semantics()):
+                return self._trace(trace, body, arguments)
         except Refusal as refusal:
             raise CaptureError(str(refusal)) from refusal.__cause__
 
     def _trace(self, trace: Trace, body: Callable[..., Any], arguments: Any) -> Any:
         lessons = Lessons(self._in_place)
-        lasting, point = _find_lasting([body, *arguments]), Checkpoint(trace)
+        lasting, point = _find_lasting(body, arguments), Checkpoint(trace)
         for _ in range(_MOST_ATTEMPTS):
             attempt = Attempt(trace, lessons, lasting, body, Waiting._trace.__code__)
             try:
                 with using(semantics := Tracing(attempt, self._notice)):
                     result = semantics.run(body, arguments)
-                attempt.note_lasting_changes()
-                for message in dict.fromkeys(attempt.warnings):
-                    warnings.warn(f"wick.rewrite: {message}", stacklevel=1)
-                return result
             except (Restart, Entangled, Refusal, Exception) as error:
                 lasting.restore()
                 _learn(attempt, error)
+            else:
+                attempt.emit_warnings()
+                return result
             attempt.undo(lasting, point, attempt.here())
         raise Refusal(
             f"the model was traced {_MOST_ATTEMPTS} times without success",
@@ -329,13 +337,15 @@ class Waiting(Semantics):
         )
 
 
-def _find_lasting(roots: Sequence[Any]) -> State:
-    state = State(roots, Variables())
+def _find_lasting(body: Callable[..., Any], arguments: Sequence[Any]) -> State:
+    roots = [body, *arguments]
+    named = dict(zip(body.__code__.co_varnames, arguments, strict=False))
+    state = State(roots, Variables(), **named)
     recurrent = [each for each in state.values() if isinstance(each, torch.nn.RNNBase)]
     # Each would do this at its first call, which may be on a side or in a loop.
     for module in recurrent:
         module._update_flat_weights()
-    return State(roots, Variables()) if recurrent else state
+    return State(roots, Variables(), **named) if recurrent else state
 
 
 def _learn(attempt: Attempt, error: BaseException) -> None:
@@ -350,15 +360,16 @@ def _learn(attempt: Attempt, error: BaseException) -> None:
         error = error.refusal
     if isinstance(error, NEEDS_A_VALUE):
         error = attempt.failure(error)
-    if isinstance(error, Unjoinable) and attempt.has_loop_choices:
-        if not lessons.expects_turns:
-            lessons.expects_turns = True
-            return
+    may_expect_turns = attempt.has_loop_choices and not lessons.expects_turns
+    if isinstance(error, Unjoinable) and may_expect_turns:
+        lessons.expects_turns = True
+        return
     loose = [location for location in attempt.loosened if location not in lessons.fixed]
-    if not loose or any(error is each for each in attempt.raised):
-        raise lessons.first_refusal if lessons.first_refusal and isinstance(error, Refusal) else error
     if isinstance(error, Refusal):
-        lessons.first_refusal = lessons.first_refusal or error
+        # Later ones may come from what was given up to get past the first.
+        error = lessons.first_refusal = lessons.first_refusal or error
+    if not loose or any(error is each for each in attempt.raised):
+        raise error
     lessons.fixed.add(loose[-1])
 
 
