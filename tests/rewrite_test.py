@@ -380,6 +380,26 @@ def calls_cond_itself(self, x):
 
 
 @program
+def calls_while_loop_itself(self, x):
+    def turn(i, y):
+        return i + 1, torch.sin(y)
+
+    _, y = torch.while_loop(lambda i, _: i < 3, turn, (torch.tensor(0), x))
+    return rectified(y)
+
+
+@program
+def looks_up_a_key(self, x):
+    return {0: torch.sin, 1: torch.cos, 2: torch.exp}[int(x.sum(0).argmax())](x)
+
+
+@program
+def reduces_sequences(self, x):
+    doubled = [row * 2 for row in x]
+    return torch.stack(doubled[::-1]) * max(x.sum(1).tolist())
+
+
+@program
 def loops_while(self, x):
     turns = 0
     while x.abs().max() > 0.5:
@@ -444,6 +464,15 @@ def starts_from_zero_and_none(self, x):
         total = total + (row if previous is None else row * previous)
         previous = row
     return total
+
+
+@program
+def tracks_the_best_row(self, x):
+    best, at = None, -1
+    for i, row in enumerate(x):
+        if best is None or row.sum() > best:
+            best, at = row.sum(), i
+    return x[at] * best
 
 
 @program
@@ -771,6 +800,11 @@ def writes_what_a_turn_has_left(self, x):
         a += 1
         b = a
     return b
+
+
+@listed_in(REFUSED, "return x if", "a recursion that data ends")
+def recurses_on_data(self, x):
+    return x if x.max() < 1 else recurses_on_data(self, x / 2)
 
 
 @listed_in(REFUSED, "if x.sum", "advances on some paths only")

@@ -87,7 +87,7 @@ def rewrite(
     with CodeSwaps() as swaps:
         rewrites = discovery.Rewrites(swaps, options, folder)
         rewrites.add(found, listed)
-        with using(tracing.Waiting(rewrites.notice, in_place)):
+        with using(tracing.Waiting(rewrites, in_place)):
             yield
 
 

@@ -134,6 +134,13 @@ class Attempt:
                 f"it cannot decide {question} outside the test of an `if` or a loop",
                 "state the answer with torch._check, or test for it with an `if`",
             )
+        elif isinstance(error, RecursionError):
+            refusal = Refusal(
+                "branches nest too deeply here",
+                self.here().location,
+                "both sides are traced, so a recursion that data ends has no end",
+                "write the recursion as a loop, or bound its depth by a Python number",
+            )
         else:
             text = (str(error).strip().splitlines() or [""])[0]
             refusal = Refusal(

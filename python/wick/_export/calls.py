@@ -32,7 +32,9 @@ def _number(value: Any) -> Any:
 
 
 class Calls:
-    def __init__(self, attempt: Attempt, branches: Branches) -> None:
+    def __init__(self, attempt: Attempt, branches: Branches, collect: Callable[[Any], Any]) -> None:
+        """`collect` makes a list of a sequence's items, in a loop of the graph."""
+        self._collect = collect
         self._attempt, self._branches, self._trace = attempt, branches, attempt.trace
         # Export replaces `min` and `max` while it traces, so this cannot be a constant.
         table: dict[Any, Callable[..., Any]] = {
@@ -65,6 +67,8 @@ class Calls:
         for name in (*_ELEMENTWISE, *_PREDICATES):
             table[getattr(math, name)] = functools.partial(self._math, name)
         self._functions = {id(function): each for function, each in table.items()}
+        reducers = all, any, max, min, sum, torch.cat, torch.stack, torch.tensor
+        self._reducers = set(map(id, reducers))
         self._methods: dict[str, Callable[..., Any]] = {
             "allclose": self._allclose,
             "equal": self._equal,
@@ -96,6 +100,8 @@ class Calls:
             stand_in = functools.partial(self._methods[called.__name__], owner)
 
         def call(*args: Any, **kwargs: Any) -> Any:
+            if id(called) in self._reducers and args and isinstance(args[0], Counted):
+                args = (self._collect(args[0]), *args[1:])
             result = stand_in(*args, **kwargs)
             if result is not _PLAIN:
                 return result

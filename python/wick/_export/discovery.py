@@ -1,5 +1,6 @@
 """Finds the functions that a model runs, and keeps them rewritten."""
 
+import contextlib
 import difflib
 import functools
 import pathlib
@@ -56,6 +57,7 @@ class Rewrites:
     ) -> None:
         self._swaps, self._options, self._folder = swaps, options, folder
         self._seen: dict[int, types.CodeType] = {}
+        self._swapped: list[dict[types.CodeType, types.CodeType]] = []
         self._stems: set[str] = set()
 
     def add(
@@ -81,10 +83,24 @@ class Rewrites:
                     continue  # It runs as it is, and its tests fork the caller.
                 # Code objects from different files can compare equal.
                 if code in replacements:
-                    self._swaps.swap({code: replacement})
+                    self._swap({code: replacement})
                 else:
                     replacements[code] = replacement
-        self._swaps.swap(replacements)
+        self._swap(replacements)
+
+    def _swap(self, replacements: dict[types.CodeType, types.CodeType]) -> None:
+        if replacements:
+            self._swapped.append(replacements)
+            self._swaps.swap(replacements)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._swaps.__exit__()
+        try:
+            yield
+        finally:
+            for replacements in self._swapped:
+                self._swaps.swap(replacements)
 
     def notice(self, called: Any) -> None:
         self.add([function.__code__ for function in functions_behind(called)], {})

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import torch
 from torch._subclasses import FakeTensor
@@ -18,7 +19,7 @@ from wick._export.indexing import SymbolicIndexing
 from wick._export.lists import GrownList
 from wick._export.loops import Loops
 from wick._export.merge import Choice, describe, kind_of_number
-from wick._export.signals import Entangled, Refusal, Restart, Unjoinable
+from wick._export.signals import Entangled, Refusal, Restart
 from wick._export.state import UNBOUND, State
 from wick._export.trace import Checkpoint, Trace
 from wick._semantics import Semantics, Thunk, Variables, current, using
@@ -32,7 +33,16 @@ _INDEXED = (
     torch.nn.ParameterList,
 )
 
-Notice = Callable[[Any], None]  # Is shown each callee, to rewrite it in time.
+# These hand the functions that they are given to Dynamo.
+_COMPILING = ("torch._higher_order_ops", "torch.nn.attention.flex_attention")
+
+
+class Rewrites(Protocol):
+    def notice(self, called: Any) -> None:
+        """Is shown each callee, to rewrite it in time."""
+
+    def paused(self) -> AbstractContextManager[None]:
+        """A scope in which all functions have their own code."""
 
 
 class _Indexed:
@@ -46,11 +56,11 @@ class _Indexed:
 class Tracing(Semantics):
     """For one attempt."""
 
-    def __init__(self, attempt: Attempt, notice: Notice) -> None:
-        self._attempt, self._notice = attempt, notice
+    def __init__(self, attempt: Attempt, rewrites: Rewrites) -> None:
+        self._attempt, self._rewrites = attempt, rewrites
         self._branches = Branches(attempt)
         self._loops = Loops(attempt, self._branches)
-        self._calls = Calls(attempt, self._branches)
+        self._calls = Calls(attempt, self._branches, self._collect)
         self._truth, self._choose = self._calls.truth, self._branches.choose
 
     def if_(
@@ -117,6 +127,9 @@ class Tracing(Semantics):
         self._loops.for_(iterable, body, None, Variables(lambda: items))
         return self.read(items)
 
+    def _collect(self, items: Iterable[Any]) -> Any:
+        return self.comprehension(items, list, False)
+
     def generator(
         self, iterable: Iterable[Any], make: Callable[[Iterable[Any]], Iterable[Any]]
     ) -> Any:
@@ -130,15 +143,24 @@ class Tracing(Semantics):
     def callee(self, called: Any) -> Any:
         if (stand_in := self._calls.find_stand_in(called)) is not None:
             return stand_in
-        if str(getattr(called, "__module__", "")).startswith("torch._higher_order_ops"):
-            return functools.partial(_call_plainly, called)
-        self._notice(called)
-        return called
+        return _prepare(self._rewrites, called)
 
     def indexable(self, container: Any) -> Any:
+        if type(container) is dict:
+            return _Indexed(functools.partial(self._look_up, container))
         if not isinstance(container, _INDEXED) or self._loops.wants_plain_index:
             return container
         return _Indexed(functools.partial(self._index, container))
+
+    def _look_up(self, table: dict[Any, Any], key: Any) -> Any:
+        if not isinstance(key, torch.SymInt):
+            return table[int(key) if isinstance(key, torch.SymBool) else key]
+        site = self._attempt.here()
+        reason = unjoinable("the key picks one of several Python objects", site)
+        for each in [each for each in table if isinstance(each, int)]:
+            if self._branches.ask(key == each, site, reason):
+                return table[each]
+        raise self.raised(KeyError("a key that is known only at run time"))
 
     def _index(self, container: Any, index: Any) -> Any:
         if isinstance(index, torch.Tensor) and not index.is_floating_point():
@@ -246,9 +268,16 @@ def _as_known(value: Any, truth: bool) -> Any:
     return truth if isinstance(value, torch.SymBool) else value
 
 
-def _call_plainly(called: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with using(Semantics()):
-        return called(*args, **kwargs)
+def _prepare(rewrites: Rewrites, called: Any) -> Any:
+    def call_as_written(*args: Any, **kwargs: Any) -> Any:
+        with rewrites.paused(), using(Semantics()):
+            return called(*args, **kwargs)
+
+    # Dynamo cannot follow rewritten code.
+    if str(getattr(called, "__module__", "")).startswith(_COMPILING):
+        return call_as_written
+    rewrites.notice(called)
+    return called
 
 
 class AsWritten(Semantics):
@@ -275,12 +304,11 @@ class AsWritten(Semantics):
 class Waiting(Semantics):
     """Python's own, until a rewritten function is called under export's tracer."""
 
-    def __init__(self, notice: Notice, in_place: bool) -> None:
-        self._notice, self._in_place = notice, in_place
+    def __init__(self, rewrites: Rewrites, in_place: bool) -> None:
+        self._rewrites, self._in_place = rewrites, in_place
 
     def callee(self, called: Any) -> Any:
-        self._notice(called)
-        return called
+        return _prepare(self._rewrites, called)
 
     # A lambda, which does not call `function`, may be the first to need the tracer.
     def if_exp(self, test: Thunk, body: Thunk, orelse: Thunk) -> Any:
@@ -320,7 +348,7 @@ class Waiting(Semantics):
         for _ in range(_MOST_ATTEMPTS):
             attempt = Attempt(trace, lessons, lasting, body, Waiting._trace.__code__)
             try:
-                with using(semantics := Tracing(attempt, self._notice)):
+                with using(semantics := Tracing(attempt, self._rewrites)):
                     result = semantics.run(body, arguments)
             except (Restart, Entangled, Refusal, Exception) as error:
                 lasting.restore()
@@ -361,7 +389,7 @@ def _learn(attempt: Attempt, error: BaseException) -> None:
     if isinstance(error, NEEDS_A_VALUE):
         error = attempt.failure(error)
     may_expect_turns = attempt.has_loop_choices and not lessons.expects_turns
-    if isinstance(error, Unjoinable) and may_expect_turns:
+    if isinstance(error, Refusal) and may_expect_turns:
         lessons.expects_turns = True
         return
     loose = [location for location in attempt.loosened if location not in lessons.fixed]
