@@ -147,6 +147,10 @@ int Main(int argc, char** argv) {
   print.add_flag("--brief", print_flags.brief,
                  "Only its nodes, without their source lines");
 
+  std::string explained;
+  CLI::App& explain = AddCommandOnProgram(
+      app, "explain", "List a program's branches, loops and guards", explained);
+
   app.add_subcommand("passes",
                      "List the pipelines, the passes and their options");
 
@@ -160,6 +164,7 @@ int Main(int argc, char** argv) {
                         : rewrite ? Rewrite(rewrite_flags)
                         : run     ? Run(call_flags, outputs)
                         : bench   ? Bench(call_flags, warm_up_runs, runs)
+                        : explain ? Explain(explained)
                         : print   ? Print(print_flags)
                                   : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.
