@@ -5,6 +5,7 @@ program.run_passes("optimize").save("model.wick")
 wick.load("model.wick")(*args, **kwargs)
 """
 
+from wick._autowrap.scope import autowrap
 from wick._capture import capture
 from wick._errors import (
     CaptureError,
@@ -27,6 +28,7 @@ __all__ = [
     "PipelineError",
     "Program",
     "SourceError",
+    "autowrap",
     "capture",
     "load",
     "rewrite_source",

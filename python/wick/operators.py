@@ -7,6 +7,7 @@ values, each function does what the construct that it replaces does.
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from wick._autowrap import watcher as _watcher
 from wick._semantics import UNSET, Names, Thunk, Variables, current
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "or_",
     "raised",
     "read",
+    "watcher",
     "while_",
 ]
 
@@ -127,3 +129,8 @@ def read(value: Any) -> Any:
 def raised(exception: Any) -> Any:
     """Stands around what a `raise` statement raises."""
     return current().raised(exception)
+
+
+def watcher() -> Any:
+    """What the `autowrap` pass sends a function's operations to."""
+    return _watcher.current()
