@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "ir/syntax/jumps.h"
 #include "ir/syntax/walk.h"
 #include "passes/manager/registry.h"
 #include "passes/source/autowrap/piece_finder.h"
@@ -397,13 +398,21 @@ class Rewriter {
 
   template <std::derived_from<TryFields> T>
   Stmt* Rewritten(T& node) {
+    // A jump in a `finally` drops the exception, wherever that came from.
+    const bool cancels = JumpsOf(node.finalbody).leaves();
     RewriteParts(node);
-    if (node.handlers.empty()) return &node;
-    auto* attempt =
-        builder_.New<WithItem>(node.range, Watch(node.range, "attempt", {}));
-    node.body = {builder_.New<With>(node.range, std::vector{attempt},
-                                    std::move(node.body))};
+    if (cancels || !node.handlers.empty()) Attempt(node.range, node.body);
+    if (!cancels) return &node;
+    for (ExceptHandler* handler : node.handlers) {
+      Attempt(node.range, handler->body);
+    }
+    if (!node.orelse.empty()) Attempt(node.range, node.orelse);
     return &node;
+  }
+
+  void Attempt(const SourceRange& range, Block& block) {
+    auto* item = builder_.New<WithItem>(range, Watch(range, "attempt", {}));
+    block = {builder_.New<With>(range, std::vector{item}, std::move(block))};
   }
 
   // Expressions.

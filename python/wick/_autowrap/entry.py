@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Proxy, Tracer, _symbolic_trace
 
-from wick._autowrap import targets, watcher
+from wick._autowrap import grad_mode, targets, watcher
 from wick._autowrap.nodes import KEEPS, READS_DEEPLY, is_literal
 from wick._autowrap.plan import Plan, Retry
 from wick._autowrap.tracing import TracingWatcher, has_backward_hooks
@@ -83,16 +83,29 @@ def _call_with_hooks(module: Any, forward: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _innermost(function: Any) -> Any:
-    """The `forward` that decorators without `functools.wraps` have closed over."""
-    pending, seen = [function], set()
-    while pending:
-        inner = pending.pop()
-        if isinstance(inner, types.FunctionType) and inner not in seen:
-            if inner.__name__ == "forward":
-                return inner
-            seen.add(inner)
-            pending += map(targets.contents_of, cells_of(inner).values())
-    return function
+    """The method that decorators without `functools.wraps` have closed over."""
+    if not isinstance(function, types.FunctionType) or function.__name__ == "forward":
+        return function
+    methods = [
+        inner
+        for inner in map(targets.contents_of, cells_of(function).values())
+        if isinstance(inner, types.FunctionType)
+        and inner is not function
+        and (inner.__name__ == "forward" or _extra_flags(function))
+    ]
+    return _innermost(methods[0]) if len(methods) == 1 else function
+
+
+def _extra_flags(function: types.FunctionType) -> int:
+    return function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+
+
+def _is_undecorated(function: Any) -> bool:
+    return (
+        isinstance(function, types.FunctionType)
+        and not hasattr(function, "__wrapped__")
+        and _innermost(function) is function
+    )
 
 
 def _fx_can_declare(signature: inspect.Signature) -> bool:
@@ -111,7 +124,7 @@ def _fx_can_declare(signature: inspect.Signature) -> bool:
 def _with_plain_parameters(function: types.FunctionType) -> types.FunctionType:
     """A twin that takes all by position, `*args` and `**kwargs` as one value each."""
     code = function.__code__
-    extras = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    extras = _extra_flags(function)
     code = code.replace(
         co_argcount=code.co_argcount + code.co_kwonlyargcount + extras.bit_count(),
         co_kwonlyargcount=0,
@@ -135,15 +148,13 @@ class Entry:
         forward = self.own_forward
         function = getattr(forward, "__func__", forward)
         # Neither a decorator nor a hook can be told that an argument was left out.
-        self._is_bare = (
-            isinstance(function, types.FunctionType)
-            and _innermost(function) is function
-            and not hasattr(function, "__wrapped__")
-            and not (model._forward_pre_hooks or model._forward_hooks)
+        self._is_bare = _is_undecorated(function) and not (
+            model._forward_pre_hooks or model._forward_hooks
         )
         self._signature = self._find_signature(args, kwargs)
         self._given = self._signature.bind(*args, **kwargs).arguments
         self._positional_count = len(args)
+        self.is_one_node = False
         self._declared = (
             self._signature if _fx_can_declare(self._signature) else _ANY_ARGUMENTS
         )
@@ -190,7 +201,7 @@ class Entry:
             if isinstance(tracer, Tracer):
                 break
         else:  # The class's `forward` has been called by hand.
-            bound = inspect.BoundArguments(self._declared, named)  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(self._declared, named)
             return self.own_forward(*bound.args, **bound.kwargs)
         model, traceable_class = self._model, type(self._model)
         model.__class__ = self.own_class
@@ -207,11 +218,14 @@ class Entry:
         while True:
             plan.is_stale = False
             is_last_resort = plan.wraps_model
+            write_count = plan.writes.count()
             tracing = TracingWatcher(tracer, plan)
             try:
                 with watcher.using(tracing):
                     result = tracing.nodes.lift(self._run(tracing, named), READS_DEEPLY)
-                if not plan.is_stale:
+                # What the trace has read must not be what its nodes write.
+                if not plan.is_stale and plan.writes.count() == write_count:
+                    grad_mode.restore_after_errors(graph)
                     return result
             except Retry:
                 pass
@@ -237,10 +251,14 @@ class Entry:
         if not self._plan.wraps_model and not has_backward_hooks(model):
             if model._forward_pre_hooks or model._forward_hooks:
                 twin = tracing.enter(_call_with_hooks, (model,), even_pytorch=True)
-                if twin is not None:
-                    return twin(model, forward, tuple(call.args), call.kwargs)
+                call = (
+                    _Call([model, forward, tuple(call.args), call.kwargs], {})
+                    if twin
+                    else call
+                )
             else:
                 twin = tracing.enter(forward, (model,), even_pytorch=True)
+        self.is_one_node = twin is None
         if twin is None:
             for member in (
                 *model.children(),
@@ -249,7 +267,7 @@ class Entry:
             ):
                 nodes.reference(member)
             more_args = () if call.more_args is None else call.more_args
-            more_kwargs = {} if call.more_kwargs is None else call.more_kwargs
+            more_kwargs: Any = {} if call.more_kwargs is None else call.more_kwargs
             parts = (model, tuple(call.args), more_args, call.kwargs, more_kwargs)
             return nodes.call(targets.call_with, parts, {}, READS_DEEPLY)
         if call.more_args is None and call.more_kwargs is None:

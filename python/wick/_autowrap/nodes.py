@@ -25,8 +25,8 @@ KEEPS, READS, READS_DEEPLY = 0, 1, math.inf
 
 MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
 _CONTAINERS = (tuple, frozenset, *MUTABLE_CONTAINERS)
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-_LITERALS = {type(None), type(...), bool, int, float, str}
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_LITERALS: set[type] = {type(None), type(...), bool, int, float, str}
 _LITERALS |= {torch.dtype, torch.device, torch.layout, torch.memory_format}
 _TENSOR_LIBRARIES = ("torch", "torch.nn.functional", "torch._C._nn")
 
@@ -113,10 +113,11 @@ class Nodes:
         if id(value) in self._stand_ins:
             return self._stand_ins[id(value)][1]
         if id(value) in self._plan.changing:
+            self._plan.writes.expose(value)
             return self.never_none(self.reference(value))
         if isinstance(value, Proxy) and value.node in self._unsure:
             name = self._unsure[value.node]
-            checked = self.add(targets.require_bound, value.node, name)
+            checked = self.add(targets.require_bound, value, name)
             self._stand_ins[id(value)] = value, checked
             return checked
         return value
@@ -163,19 +164,31 @@ class Nodes:
         kwargs: Mapping[str, Any],
         copies: float = KEEPS,
     ) -> Proxy:
-        if any(
-            value is self._root for value in (getattr(called, "__self__", 0), *args)
-        ):
+        owner = getattr(called, "__self__", None)
+        if any(value is self._root for value in (owner, *args)):
             for function in functions_in(called):
                 self.mention_weights(function.__code__)
+        if isinstance(called, types.MethodType):
+            self._plan.writes.expose(called.__func__, type(owner))
+            self._plan.writes.add_method(called.__name__)
+            lifted, keywords = self.lift_all(args, kwargs, copies)
+            if getattr(owner, called.__name__, None) == called:
+                name, lifted = called.__name__, (self.lift_owner(owner), *lifted)
+            else:  # As from `super()`.
+                function = self.lift(called.__func__, KEEPS)
+                name, lifted = "__call__", (function, self.lift_owner(owner), *lifted)
+            return self.create("call_method", name, lifted, keywords)
         if not _can_be_target(called):
             return self.call_method(called, "__call__", args, kwargs)
+        self._plan.writes.expose(called)
         home = called.__module__
         is_on_tensors = home in _TENSOR_LIBRARIES and not called.__name__.startswith(
             "_"
         )
-        lifted = self.lift_all(args, kwargs, READS_DEEPLY if is_on_tensors else copies)
-        result = self.create("call_function", called, *lifted)
+        copies = READS_DEEPLY if is_on_tensors else copies
+        result = self.create(
+            "call_function", called, *self.lift_all(args, kwargs, copies)
+        )
         if is_on_tensors and self.holds_unknowns(args):
             self.never_none(result)
         return result
@@ -183,6 +196,8 @@ class Nodes:
     def call_method(
         self, owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Proxy:
+        if name != "__call__":
+            self._plan.writes.add_method(name)
         receiver = self.lift(owner, KEEPS)
         if not isinstance(receiver, Proxy):
             receiver = self.add(operator.getitem, (receiver,), 0)
@@ -222,6 +237,13 @@ class Nodes:
                 if name in names and member is not None:
                     self.reference(member)
 
+    def lift_owner(self, owner: Any) -> Any:
+        """The same as `lift`, for a node that will not call `owner` itself."""
+        if not isinstance(owner, torch.nn.Module):
+            return self.lift(owner, KEEPS)
+        self._plan.writes.hold(owner)
+        return self.reference(owner, "model")
+
     def lift(self, value: Any, copies: float) -> Any:
         """What a node can take in the place of `value`."""
         value = self.current(value)
@@ -246,15 +268,17 @@ class Nodes:
             return self.call(kind, (value.func, *value.args), value.keywords)
         if kind is types.MethodType:
             function, owner = self.lift((value.__func__, value.__self__), KEEPS)
-            return self.call_method(kind, "__new__", (kind, function, owner), {})
+            return self.add(targets.make_method, function, owner)
         owner = getattr(value, "__self__", None) if callable(value) else None
         if isinstance(owner, MUTABLE_CONTAINERS):
             return self.add(getattr, self.lift(owner, KEEPS), value.__name__)
-        return self.reference(value, "model" if value is self._root else "constant")
+        self._plan.writes.expose(value)
+        return self.reference(value)
 
     def _lift_container(self, container: Any, copies: float) -> Any:
         kind = type(container)
         if self.is_lasting(container):
+            self._plan.writes.expose(container)
             if copies < READS:
                 self._plan.changing[id(container)] = container
                 self._plan.retry()
@@ -295,16 +319,23 @@ class Nodes:
         copies_of: Callable[[str], float | None],
     ) -> tuple[Proxy, dict[str, Any]]:
         code, lasting, variables = function.__code__, {}, {}
+        owner: type = object
         for name, cell in cells_of(function).items():
             value, copies = targets.contents_of(cell), copies_of(name)
+            if value is self._root:
+                self.mention_weights(code)
             if self.is_lasting(cell):
                 lasting[name] = cell
-            elif value is not UNSET and copies is not None:
-                if value is self._root:
-                    self.mention_weights(code)
-                # A proxy may be of a variable with no value, which is no error yet.
-                is_ready = isinstance(value, Proxy)
-                variables[name] = value if is_ready else self.lift(value, copies)
+                self._plan.writes.expose(value)
+            elif value is UNSET or copies is None:
+                continue
+            elif isinstance(value, Proxy):
+                variables[name] = value  # It may be unset, which is no error yet.
+            elif name == "self" and isinstance(value, torch.nn.Module):
+                variables[name], owner = self.lift_owner(value), type(value)
+            else:
+                variables[name] = self.lift(value, copies)
+        self._plan.writes.expose_piece(function, owner)
         line = linecache.getline(code.co_filename, code.co_firstlineno).strip()
         place = (
             f"{code.co_qualname}, from {code.co_filename}:{code.co_firstlineno}: {line}"
@@ -316,13 +347,17 @@ class Nodes:
         self,
         function: Any,
         head: Sequence[Any],
+        has_value: bool,
         changed: Names = None,
         unneeded: Names = None,
         outputs: Names = None,
         unsure: Names = None,
-    ) -> Proxy:
-        """Adds the piece's node, and gives its outputs their proxies."""
+    ) -> Any:
+        """Adds the piece's node, and puts proxies in the variables that it assigns."""
         assigned, kept, skipped = map(cells_of, (outputs, changed, unneeded))
+        value = types.CellType(None)
+        if has_value:
+            assigned[targets.RESULT] = value
 
         def copies_of(name: str) -> float | None:
             return None if name in skipped else KEEPS if name in kept else READS
@@ -331,7 +366,7 @@ class Nodes:
         piece, variables = self._lift_function(function, tuple(assigned), copies_of)
         args = (piece, *self.lift(tuple(head), KEEPS))
         self._cells_in_use = set()
-        name = f"line_{function.__code__.co_firstlineno}"
+        name = f"line_{function.__code__.co_firstlineno}_piece"
         result = self.create("call_function", targets.run_piece, args, variables, name)
         for index, (name, cell) in enumerate(assigned.items()):
             output = result
@@ -340,4 +375,4 @@ class Nodes:
             if name in cells_of(unsure):
                 self._unsure[output.node] = name
             cell.cell_contents = output
-        return result
+        return value.cell_contents

@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
-import torch
-
-from wick._autowrap.writes import Writes
+from wick._autowrap.writes import Writes, rebinds_free_variables, rebinds_globals
 from wick._code_objects import with_descendants
 from wick._errors import PipelineError
 from wick._rewriter import NotRewritable, rewrite_code
@@ -23,7 +21,7 @@ class Retry(BaseException):
 
 @dataclasses.dataclass
 class _Unit:
-    """One function. A place that fails again is wrapped whole, and then the function."""
+    """A function. A place that fails again is wrapped whole; after that, all of it."""
 
     original: CodeType
     failures: dict[tuple[int | None, ...], int] = dataclasses.field(
@@ -35,9 +33,9 @@ class _Unit:
 
 
 class Plan:
-    def __init__(self, model: torch.nn.Module, ignore: Collection[str]) -> None:
+    def __init__(self, ignore: Collection[str]) -> None:
         self.ignore = ignore
-        self.writes = Writes(model)
+        self.writes = Writes()
         # Lasting containers that a call may change, by their ids.
         self.changing: dict[int, Any] = {}
         self.fixes_extra_arguments = False
@@ -58,7 +56,9 @@ class Plan:
         unit = self._units.get(id(code))
         if unit is None:
             unit = self._units[id(code)] = _Unit(code)
-            unit.is_opaque = self.writes.uses_rebound_variables(function)
+            unit.is_opaque = rebinds_free_variables(code) or rebinds_globals(code)
+        if self.writes.reads_rebound_variables(function):
+            return None
         unit.is_worth_splitting |= is_worth_splitting
         if not unit.is_opaque and unit.watched is None:
             self._rewrite(unit)

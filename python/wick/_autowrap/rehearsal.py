@@ -66,28 +66,32 @@ def rehearse(
 ) -> list[Any]:
     """The leaves of the result and of the arguments. Notes what the call wrote."""
     copies: dict[int, Any] = {id(module): module for module in model.modules()}
-    copies |= {
-        id(leaf): _copied(leaf) for leaf in _leaves(example) if torch.is_tensor(leaf)
-    }
+    for leaf in _leaves(example):
+        if isinstance(leaf, torch.Tensor):
+            copies[id(leaf)] = leaf.detach().requires_grad_(leaf.requires_grad).clone()
     args, kwargs = copy.deepcopy(example, copies)
     before = _attributes(model)
     sizes = {
         key: len(v) for key, v in before.items() if isinstance(v, list | dict | set)
     }
+    possible = Writes()
+    possible.expose(model)
+    possible.count()
     # Copying every parameter would double the memory that a large model takes.
     tensors = [
         leaf
         for (_, name), value in before.items()
         for leaf in _leaves(value)
         if isinstance(leaf, torch.Tensor)
-        and (not isinstance(leaf, torch.nn.Parameter) or writes.is_mutated(name))
+        and (not isinstance(leaf, torch.nn.Parameter) or possible.is_mutated(name))
     ]
     saved = [
-        (tensor, tensor.data, _copied(tensor)) for tensor in (*tensors, *writes.tensors)
+        (tensor, tensor.data, _copied(tensor))
+        for tensor in (*tensors, *possible.tensors)
     ]
     snapshot = Snapshot.of_model(model)
     try:
-        with torch.no_grad(), seeded():
+        with seeded():
             leaves = _leaves((function(*args, **kwargs), args, kwargs))
             outcome = list(map(_copied, leaves))
         for (module, name), value in _attributes(model).items():

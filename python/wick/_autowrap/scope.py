@@ -91,22 +91,22 @@ def autowrap(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, not a {type(args).__name__}")
     example = tuple(args), dict(kwargs or {})
-    plan = Plan(model, _names_of(ignore))
+    plan = Plan(_names_of(ignore))
     eager = rehearse(model, model, example, plan.writes)
     entry = Entry(model, plan, *example)
     with _traceable(model, entry):
         traced = torch.fx.symbolic_trace(model)
+    problem = "its forward cannot be rewritten" if entry.is_one_node else ""
     try:
-        is_right = are_alike(rehearse(traced, model, example, plan.writes), eager)
-        problem = "" if is_right else "gives another result than eager"
+        outcome = eager if problem else rehearse(traced, model, example, plan.writes)
+        if outcome is not eager and not are_alike(outcome, eager):
+            problem = "a finer trace differs from eager on the example"
     except Exception as error:
-        problem = f"fails with {error!r}"
+        problem = f"a finer trace fails on the example with {error!r}"
     if problem:
         plan.wraps_model = True
-        warnings.warn(
-            f"wick.autowrap makes one node of all of {type(model).__name__}, since a "
-            f"finer trace {problem} on the example; name the call at fault in `ignore`",
-            stacklevel=3,
-        )
+        name = type(model).__name__
+        message = f"wick.autowrap makes one node of all of {name}, since {problem}"
+        warnings.warn(message, stacklevel=3)
     with _traceable(model, entry):
         yield

@@ -31,7 +31,12 @@ IMMUTABLE_TYPES = (
 
 # These at most hold their arguments.
 _HOLDERS: set[Any] = {slice, typing.cast, contextlib.nullcontext, functools.partial}
-_HOLDERS |= {functools.wraps, functools.update_wrapper}
+_HOLDERS |= {
+    functools.wraps,
+    functools.update_wrapper,
+    torch.no_grad,
+    torch.enable_grad,
+}
 # So do these, apart from that many at the start.
 _HOLDING_METHODS = {"append": 0, "insert": 1, "get": 1, "pop": 1, "setdefault": 1}
 # These go through their positional arguments, but do not look into the items.
@@ -48,7 +53,11 @@ _PURE: set[Any] = {abs, chr, complex, divmod, float, format, int, ord, pow, rang
 _PURE |= {round, str, itertools.count, itertools.product, itertools.repeat, *CONSUMERS}
 _PURE |= {inspect.signature, inspect.unwrap, inspect.isclass, inspect.isfunction}
 _PURE |= {torch.Size, torch.device, torch.finfo, torch.iinfo, torch.cuda.is_available}
-_PURE |= {torch.jit.is_scripting, torch.jit.is_tracing, torch.compiler.is_compiling}
+_PURE |= {
+    torch._jit_internal.is_scripting,
+    torch.jit._trace.is_tracing,
+    torch.compiler.is_compiling,
+}
 _PURE |= {torch.compiler.is_dynamo_compiling, torch.compiler.is_exporting}
 _READING_METHODS = {"buffers", "children", "modules", "parameters", "get_submodule"}
 _READING_METHODS |= {"named_buffers", "named_children", "named_modules"}

@@ -3,13 +3,15 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
 from wick._autowrap.watcher import IN_PLACE
 from wick._semantics import UNSET, cells_of
+
+RESULT = "return"
 
 
 def contents_of(cell: CellType) -> Any:
@@ -26,7 +28,7 @@ class Piece:
     code: CodeType
     globals: dict[str, Any]
     lasting_cells: dict[str, CellType]
-    outputs: tuple[str, ...]
+    outputs: tuple[str, ...]  # Its variables, and RESULT for what it returns.
     place: str
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Piece":
@@ -47,20 +49,22 @@ def make_function(piece: Piece, defaults: Any, /, **variables: Any) -> FunctionT
     return function
 
 
+def make_method(function: Callable[..., Any], owner: Any) -> MethodType:
+    return MethodType(function, owner)
+
+
 @torch.fx.node.has_side_effect
 def run_piece(piece: Piece, /, *head: Any, **variables: Any) -> Any:
-    """Returns the piece's outputs, or its one output, or else what it returns."""
+    """Returns a tuple of the piece's outputs, or the only one."""
     function = make_function(piece, (None, None), **variables)
     try:
         result = function(*head)
     except Exception as error:
         error.add_note(f"raised in what wick.autowrap wrapped of {piece.place}")
         raise
-    if not piece.outputs:
-        return result
-    cells = cells_of(function)
+    cells = cells_of(function) | {RESULT: CellType(result)}
     outputs = tuple(contents_of(cells[name]) for name in piece.outputs)
-    return outputs if len(outputs) > 1 else outputs[0]
+    return outputs[0] if len(outputs) == 1 else outputs
 
 
 @torch.fx.node.has_side_effect

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Proxy, Tracer, _symbolic_trace
 
-from wick._autowrap import static_calls, targets
+from wick._autowrap import grad_mode, static_calls, targets
 from wick._autowrap.nodes import KEEPS, MUTABLE_CONTAINERS, READS, READS_DEEPLY, Nodes
 from wick._autowrap.plan import Plan
 from wick._autowrap.static_calls import IMMUTABLE_TYPES
@@ -84,6 +84,8 @@ class TracingWatcher(Watcher):
             target, operand = operands
             lifted = nodes.lift(target, KEEPS), nodes.lift(operand, READS)
             return nodes.never_none(nodes.add(targets.in_place, symbol, *lifted))
+        if symbol == "**" and not _is_unknown(operands[0]):
+            function = pow  # FX would write `(-2) ** x` without its brackets.
         return nodes.never_none(nodes.call(function, operands, {}, READS))
 
     def _compare_identity(self, compare: Callable[..., Any], a: Any, b: Any) -> Any:
@@ -181,6 +183,8 @@ class TracingWatcher(Watcher):
         return self.truth(mapping)
 
     def manager(self, manager: Any) -> Any:
+        if type(manager) in grad_mode.MODES:
+            return grad_mode.switched(self.nodes, grad_mode.MODES[type(manager)])
         if type(manager) is not contextlib.nullcontext:
             self.nodes.give_up()
         return manager
@@ -197,12 +201,12 @@ class TracingWatcher(Watcher):
     def value_of(
         self, piece: Callable[..., Any], *head: Any, **variables: Names
     ) -> Any:
-        return self.nodes.run_piece(piece, head, **variables)
+        return self.nodes.run_piece(piece, head, True, **variables)
 
     def statements(
         self, piece: Callable[..., Any], *head: Any, **variables: Names
     ) -> None:
-        self.nodes.run_piece(piece, head, **variables)
+        self.nodes.run_piece(piece, head, False, **variables)
 
     def parts(self, owner: Any) -> Any:
         return Forwarder(lambda access, *rest: self._access(access, owner, *rest))
@@ -228,7 +232,7 @@ class TracingWatcher(Watcher):
             walks = isinstance(key, slice) and any(map(_is_unknown, rest))
             if not walks and not nodes.holds_unknowns(key):
                 return access(owner, *rest)
-        lifted = nodes.lift(owner, KEEPS), nodes.lift(key, READS_DEEPLY)
+        lifted = nodes.lift_owner(owner), nodes.lift(key, READS_DEEPLY)
         return nodes.add(access, *lifted, *nodes.lift(rest[1:], KEEPS))
 
     def _item(self, owner: Any, key: Any) -> Any:
@@ -249,7 +253,10 @@ class TracingWatcher(Watcher):
         nodes, writes = self.nodes, self._plan.writes
 
         def read_on_each_call() -> Proxy:
-            return nodes.call(getattr, (owner, name, *default), {})
+            writes.add_method(name)  # It may be a property.
+            return nodes.add(
+                getattr, nodes.lift_owner(owner), name, *nodes.lift(default, KEEPS)
+            )
 
         if isinstance(owner, torch.Tensor) and name in _SHAPE_ATTRIBUTES:
             return getattr(owner, name)
@@ -274,7 +281,7 @@ class TracingWatcher(Watcher):
                 return read_on_each_call()
             if writes.is_mutated(name):  # Perhaps in its shape too.
                 return nodes.never_none(nodes.reference(value))
-        nodes.note_lasting(value, writes.is_mutated(name))
+        nodes.note_lasting(value, writes.may_change_container(name))
         return value
 
     def _has_attribute(self, owner: Any, name: str) -> Any:
@@ -282,7 +289,7 @@ class TracingWatcher(Watcher):
         if isinstance(owner, Proxy) or (
             self._plan.writes.is_rebound(owner, name) and not callable(member)
         ):
-            return self.nodes.call(hasattr, (owner, name), {})
+            return self.nodes.add(hasattr, self.nodes.lift_owner(owner), name)
         return hasattr(owner, name)
 
     def callee(self, called: Any) -> Any:
@@ -339,6 +346,9 @@ class TracingWatcher(Watcher):
             return self.enter(types.MethodType(own_call, called), args)
         if self._plan.is_watched(called.__code__):
             return called
+        if decorated := grad_mode.undecorate(called):
+            inner = self.enter(decorated[1], args, even_pytorch)
+            return inner and grad_mode.switched(self.nodes, decorated[0])(inner)
         if not even_pytorch and not self._can_enter(called):
             return None
         # A library's helper that is given no module makes a better node than its parts.
@@ -360,7 +370,7 @@ class TracingWatcher(Watcher):
             self.nodes.note_lasting(cell)
             variables[name] = targets.contents_of(cell)
         for name, value in variables.items():
-            self.nodes.note_lasting(value, self._plan.writes.is_mutated(name))
+            self.nodes.note_lasting(value, self._plan.writes.may_change_container(name))
         self.nodes.note_lasting((function.__defaults__, function.__kwdefaults__))
 
     def _call_built_in(self, called: Any, args: list[Any], kwargs: Kwargs) -> Any:
@@ -411,6 +421,7 @@ class TracingWatcher(Watcher):
         if isinstance(called, Proxy):
             return nodes.call_method(called, "__call__", args, kwargs)
         if isinstance(called, torch.nn.Module) and id(called) in nodes.paths:
+            self._plan.writes.expose(called)
             lifted = nodes.lift_all(args, kwargs, KEEPS)
             return nodes.create("call_module", nodes.paths[id(called)], *lifted)
         owner = getattr(called, "__self__", None)
@@ -421,12 +432,13 @@ class TracingWatcher(Watcher):
     def _call_module(self, module: torch.nn.Module, args: Args, kwargs: Kwargs) -> Any:
         nodes, tracer = self.nodes, self._tracer
         path = nodes.paths.get(id(module))
-        if _has_hooks(module):
+        if _has_hooks(module) or self._plan.writes.adds_hooks():
             return self._call_as_node(module, args, kwargs)
         if path is not None and tracer.is_leaf_module(module, path):
             is_torchs = type(module).__module__.startswith("torch.nn.modules")
             lifted = nodes.lift_all(args, kwargs, READS_DEEPLY if is_torchs else KEEPS)
             nodes.count += 1
+            self._plan.writes.expose(module)
             result = tracer.call_module(module, module.forward, *lifted)
             return (
                 nodes.never_none(result) if is_torchs and module._parameters else result

@@ -153,7 +153,7 @@ class Watcher:
         return manager
 
     def attempt(self) -> contextlib.AbstractContextManager[None]:
-        """Encloses the body of a `try` that has handlers."""
+        """Encloses code whose exceptions a `try` may stop."""
         return contextlib.nullcontext()
 
     def value_of(

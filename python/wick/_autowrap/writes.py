@@ -1,10 +1,12 @@
-"""Finds the lasting state that a model's code may write, on any path."""
+"""Finds the lasting state that untraced code may write, on any of its paths."""
 
 import collections
 import dis
 import functools
+import inspect
+import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import torch
@@ -19,6 +21,11 @@ MUTATORS |= {"move_to_end", "pop", "popitem", "popleft", "remove", "reverse", "r
 MUTATORS |= {"setdefault", "sort", "update", "__delitem__", "__setitem__"}
 _WRITE_BY_NAME = {"setattr", "delattr", "register_buffer", "__dict__", "__setattr__"}
 _ATTRIBUTE_WRITES = {"STORE_ATTR", "DELETE_ATTR"}
+_GLOBAL_WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL"}
+_HOOK_MAKERS = {"register_forward_hook", "register_forward_pre_hook"}
+_STATEMENT_ENDS = {"POP_TOP", "STORE_SUBSCR", "RETURN_VALUE"}
+_MODE_SWITCHES = {"train", "eval"}
+_READERS = ("GET_ITER", "CONTAINS_OP", "LOAD_METHOD", "LOAD_ATTR", "POP_JUMP")
 _NAMED_LOADS = {"LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF"}
 
 
@@ -45,6 +52,14 @@ def rebinds_free_variables(code: types.CodeType) -> bool:
     )
 
 
+def rebinds_globals(code: types.CodeType) -> bool:
+    return any(
+        instruction.opname in _GLOBAL_WRITES
+        for part in with_descendants(code)
+        for instruction in dis.get_instructions(part)
+    )
+
+
 def functions_in(member: Any) -> Iterator[types.FunctionType]:
     if isinstance(member, types.FunctionType):
         yield member
@@ -54,31 +69,28 @@ def functions_in(member: Any) -> Iterator[types.FunctionType]:
         yield from functions_in(member.func)
     elif isinstance(member, property):
         yield from functions_in(member.fget)
-        yield from functions_in(member.fset)
 
 
 class Writes:
-    """Follows names from each `forward`, so it may find writes that never happen."""
+    """Follows names from the code that it is shown, so it may find too much."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(self) -> None:
+        # Tensors in globals and closures, which no module lists.
+        self.tensors: list[torch.Tensor] = []
         # The classes on whose objects each attribute is assigned.
         self._owners: dict[str, set[type]] = collections.defaultdict(set)
         self._name_endings: set[str] = set()
         self._mutated: set[str] = set()
+        self._handed_on: set[str] = set()
+        self._written_freely: set[type] = set()
         self._globals: set[tuple[int, str]] = set()
-        # Tensors in globals and closures, which the model does not list.
-        self.tensors: list[torch.Tensor] = []
         self._cells: set[int] = set()
-        self._names = {"forward", "__call__", "__getattr__", "__enter__", "__exit__"}
+
+        self._names = {"__getattr__", "__enter__", "__exit__"}
         self._classes: set[type] = set()
-        self._seen: set[types.FunctionType] = set()
+        self._held: dict[int, torch.nn.Module] = {}
+        self._seen: dict[tuple[int, type], Any] = {}
         self._pending: list[tuple[types.FunctionType, type]] = []
-        for module in model.modules():
-            self._classes.add(type(module))
-            hooks = module._forward_pre_hooks | module._forward_hooks
-            for member in (*vars(module).values(), *hooks.values()):
-                self._follow(member)
-        self._read_all()
 
     def is_rebound(self, owner: Any, name: str) -> bool:
         if isinstance(owner, types.ModuleType):
@@ -86,19 +98,25 @@ class Writes:
                 return True
         elif name.endswith(tuple(self._name_endings)):
             return True
-        return isinstance(owner, tuple(self._owners.get(name, ())))
+        return isinstance(owner, (*self._owners.get(name, ()), *self._written_freely))
 
     def is_mutated(self, name: str) -> bool:
         """Whether the container or tensor under this name may be changed in place."""
         return name in self._mutated
 
-    def uses_rebound_variables(self, function: types.FunctionType) -> bool:
-        self._follow(function)
-        self._read_all()
+    def may_change_container(self, name: str) -> bool:
+        """It may also be changed under another name."""
+        return name in self._mutated or name in self._handed_on
+
+    def adds_hooks(self) -> bool:
+        return not _HOOK_MAKERS.isdisjoint(self._names)
+
+    def reads_rebound_variables(self, function: types.FunctionType) -> bool:
         home = id(function.__globals__)
-        return any(
-            id(cell) in self._cells for cell in function.__closure__ or ()
-        ) or any((home, name) in self._globals for name in names_in(function.__code__))
+        if not self._cells.isdisjoint(map(id, function.__closure__ or ())):
+            return True
+        rebound = {name for place, name in self._globals if place == home}
+        return bool(rebound and rebound & names_in(function.__code__))
 
     def add_rebound(self, owner: Any, name: str) -> None:
         self._owners[name].add(type(owner))
@@ -106,71 +124,147 @@ class Writes:
     def add_mutated(self, name: str) -> None:
         self._mutated.add(name)
 
-    def _follow(self, member: Any, owner: type = object) -> None:
-        for function in functions_in(member):
-            if function not in self._seen:
-                self._seen.add(function)
-                self._pending.append((function, owner))
-        self._classes.add(member if isinstance(member, type) else type(member))
+    def hold(self, module: torch.nn.Module) -> None:
+        """Untraced code has the module, and uses those of its members that it names."""
+        self._held[id(module)] = module
+        self._classes.add(type(module))
 
-    def _read_all(self) -> None:
-        while self._pending:
-            while self._pending:
-                self._read(*self._pending.pop())
+    def add_method(self, name: str) -> None:
+        self._names.add(name)
+
+    def expose(self, value: Any, owner: type = object) -> None:
+        """Untraced code may call `value`. `owner` is the class of its `self`."""
+        if isinstance(value, int | float | str | None | torch.fx.Proxy):
+            return
+        if (id(value), owner) in self._seen:
+            return
+        self._seen[id(value), owner] = value
+        if isinstance(value, torch.nn.Module):
+            self.hold(value)
+            hooks = value._forward_pre_hooks | value._forward_hooks
+            for member in (value.forward, type(value).__call__, *hooks.values()):
+                self.expose(member, type(value))
+            for child in value.children():
+                self.expose(child)
+        elif isinstance(value, list | tuple | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.expose(item)
+        elif functions := list(functions_in(value)):
+            self._pending += [(function, owner) for function in functions]
+        else:
+            kind = value if isinstance(value, type) else type(value)
+            self._classes.add(kind)
+            if callable(value):
+                self.expose(inspect.getattr_static(kind, "__call__", None), kind)
+
+    def expose_piece(self, piece: types.FunctionType, owner: type) -> None:
+        """The same, but its variables are the caller's to expose."""
+        if (id(piece.__code__), owner) not in self._seen:
+            self._seen[id(piece.__code__), owner] = piece.__code__
+            self._read_code(piece.__code__, piece.__globals__, owner)
+
+    def count(self) -> int:
+        """Reads all that has been exposed. The count grows with each write found."""
+        while True:
+            for module in list(self._held.values()):
+                members = vars(module) | module._modules
+                for name in self._names & members.keys():
+                    self.expose(members[name])
             for base in {base for kind in self._classes for base in kind.__mro__}:
                 for name in (self._names & vars(base).keys()) - {"__init__"}:
-                    for function in functions_in(vars(base)[name]):
-                        self._follow(function, base)
+                    self.expose(vars(base)[name], base)
+                for name in self._owners.keys() & vars(base).keys():
+                    if isinstance(member := vars(base)[name], property):
+                        self.expose(member.fset, base)
+            if not self._pending:
+                break
+            while self._pending:
+                self._read(*self._pending.pop())
+        if not _MODE_SWITCHES.isdisjoint(self._names):
+            self._owners["training"].add(torch.nn.Module)
+        found: list[Sized] = [self._name_endings, self._mutated, self._handed_on]
+        found += [self._globals, self._cells, self._written_freely]
+        return sum(map(len, (*found, *self._owners.values()))) + self.adds_hooks()
 
     def _read(self, function: types.FunctionType, owner: type) -> None:
-        cells = cells_of(function)
-        for cell in cells.values():
-            self._follow(contents_of(cell), owner)
-        code = function.__code__
+        code, cells = function.__code__, cells_of(function)
+        variables = {name: contents_of(cell) for name, cell in cells.items()}
+        for value in variables.values():
+            self.expose(value, owner)
         if is_plumbing(code.co_filename):
             return
-        names = names_in(code)
-        self._names |= names
-        for name in names & function.__globals__.keys():
-            value = function.__globals__[name]
-            self._follow(value)
-            if isinstance(value, types.ModuleType):
-                for member in names & vars(value).keys():
-                    self._follow(vars(value)[member])
+        self._read_code(code, function.__globals__, owner)
+        self._note_tensors(variables)
         if rebinds_free_variables(code):
             self._cells |= set(map(id, cells.values()))
-        for part in with_descendants(code):
-            self._read_instructions(part, id(function.__globals__), owner)
-        for name in self._mutated & (names | cells.keys()):
-            value = (
-                contents_of(cells[name])
-                if name in cells
-                else function.__globals__.get(name)
-            )
-            if isinstance(value, torch.Tensor):
-                self.tensors.append(value)
 
-    def _read_instructions(self, code: types.CodeType, home: int, owner: type) -> None:
-        if _WRITE_BY_NAME & set(code.co_names):
-            # The name may be a constant, or end in one.
-            self._name_endings |= {
-                text
-                for text in code.co_consts
-                if isinstance(text, str) and text.isidentifier()
-            }
-        # All the steps of `a.b[c].append` start at the same place.
-        chains: dict[object, set[str]] = collections.defaultdict(set)
-        previous = None
-        for instruction in dis.get_instructions(code):
-            place = instruction.positions
-            chain = chains[place and (place.lineno, place.col_offset)]
-            if _mutates(instruction):
-                self._mutated |= chain
-            if instruction.opname in _NAMED_LOADS:
-                chain.add(instruction.argval)
-            elif instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+    def _read_code(
+        self, code: types.CodeType, home: dict[str, Any], owner: type
+    ) -> None:
+        names = names_in(code)
+        self._names |= names
+        variables = {name: home[name] for name in names & home.keys()}
+        for value in variables.values():
+            self.expose(value)
+            if isinstance(value, types.ModuleType):
+                for member in names & vars(value).keys():
+                    self.expose(vars(value)[member])
+        for part in with_descendants(code):
+            instructions = list(dis.get_instructions(part))
+            self._read_assignments(instructions, id(home), owner)
+            self._read_mutations(instructions)
+            self._read_writes_by_name(instructions, owner)
+        self._note_tensors(variables)
+
+    def _note_tensors(self, variables: Mapping[str, Any]) -> None:
+        mutated = [variables[name] for name in self._mutated & variables.keys()]
+        self.tensors += [value for value in mutated if isinstance(value, torch.Tensor)]
+
+    def _read_assignments(
+        self, instructions: list[dis.Instruction], home: int, owner: type
+    ) -> None:
+        for previous, instruction in itertools.pairwise(instructions):
+            if instruction.opname in _GLOBAL_WRITES:
                 self._globals.add((home, instruction.argval))
             elif instruction.opname in _ATTRIBUTE_WRITES:
-                on_self = previous == "self"
-                self._owners[instruction.argval].add(owner if on_self else object)
-            previous = instruction.argval if instruction.opname == "LOAD_FAST" else None
+                is_on_self = (
+                    previous.opname != "LOAD_ATTR" and previous.argval == "self"
+                )
+                self._owners[instruction.argval].add(owner if is_on_self else object)
+
+    def _read_mutations(self, instructions: list[dis.Instruction]) -> None:
+        # All the steps of `a.b[c].append` start at the same place.
+        chains: dict[object, set[str]] = collections.defaultdict(set)
+        ends: dict[object, str] = {}
+        for instruction, following in itertools.pairwise(instructions):
+            place = instruction.positions
+            start = place and (place.lineno, place.col_offset)
+            if _mutates(instruction):
+                self._mutated |= chains[start]
+            if instruction.opname in _NAMED_LOADS:
+                chains[start].add(instruction.argval)
+                ends[start] = instruction.argval
+                if following.opname.startswith(_READERS):
+                    del ends[start]
+            elif instruction.opname == "BINARY_SUBSCR":
+                ends.pop(start, None)
+        self._handed_on.update(ends.values())
+
+    def _read_writes_by_name(
+        self, instructions: list[dis.Instruction], owner: type
+    ) -> None:
+        """In `setattr(self, f"{prefix}_cache", x)`, the name ends in the constant."""
+        endings: set[str] | None = None
+        is_setattr = False
+        for instruction in instructions:
+            text = instruction.argval if isinstance(instruction.argval, str) else ""
+            if instruction.opname == "LOAD_CONST":
+                if endings is not None and text.strip("_"):
+                    endings.add(text)
+            elif text in _WRITE_BY_NAME:
+                endings, is_setattr = set(), text == "setattr"
+            elif endings is not None and instruction.opname in _STATEMENT_ENDS:
+                self._name_endings |= endings
+                if is_setattr and not endings and issubclass(owner, torch.nn.Module):
+                    self._written_freely.add(owner)
+                endings = None
