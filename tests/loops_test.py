@@ -32,6 +32,15 @@ def assigns_in_its_test(x):
     return x + peak
 
 
+def asks_a_helper(x):
+    def is_large(y):
+        return y.abs().max().item() > 0.2
+
+    while is_large(x):
+        x = x / 2
+    return x
+
+
 def never_ends_by_itself(x):
     while True:
         x = x.abs() * 2
@@ -187,6 +196,7 @@ def cuts_into_pieces(x):
 LOOPS = [
     halves,
     assigns_in_its_test,
+    asks_a_helper,
     never_ends_by_itself,
     counts_for_ever,
     starts_as_none,

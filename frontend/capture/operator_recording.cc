@@ -15,6 +15,7 @@
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
 #include "ir/effects.h"
+#include "ir/lists.h"
 #include "ir/tensors.h"
 
 namespace wick::capture {
@@ -52,6 +53,24 @@ ir::Mode CurrentMode(std::optional<c10::DeviceType> device) {
     mode.autocast = ir::ToDType(at::autocast::get_autocast_dtype(*device));
   }
   return mode;
+}
+
+// Whether a branch, a loop or a list has handed on this very tensor.
+bool MayHaveOtherNames(const ir::Value& value) {
+  auto hands_on = [](const ir::Node* node) {
+    return !node->regions().empty() || node->kind() == ir::NodeKind::kYield ||
+           (node->primitive() >= ir::Primitive::kList &&
+            node->primitive() != ir::Primitive::kUnpack &&
+            node->primitive() <= ir::Primitive::kConcat);
+  };
+  const ir::Node* producer = value.node();
+  if (std::ranges::any_of(value.users(), hands_on)) return true;
+  if (producer == nullptr) return value.region().owner() != nullptr;
+  return hands_on(producer) ||
+         std::ranges::any_of(ir::EffectsOf(*producer).written,
+                             [](const ir::Value* earlier) {
+                               return MayHaveOtherNames(*earlier);
+                             });
 }
 
 // Whether the caller's C++ signature has room for a symbolic result.
@@ -127,6 +146,11 @@ Operand OperatorRecording::TakeArgument(IValue& argument,
 Operand OperatorRecording::TakeList(IValue& argument) {
   const Leaf list = recorder_.TakeLeaf(argument, *trace_.path());
   varies_ = true;
+  if (list.is_protected) {
+    tensors_.push_back(
+        {{}, ir::ListToTensor({}, at::kFloat), list.operand.value()});
+    recorder_.Protect(tensors_.back().example, "a list that may hold a weight");
+  }
   argument = ExampleOf(argument);
   for (const IValue& item : argument.toListRef()) {
     if (item.isTensor())
@@ -217,10 +241,11 @@ void OperatorRecording::PrepareWrites() {
     if (std::ranges::count(effects.written, tensor.value) == 0) continue;
     const TracedTensor* traced = TracedTensor::Of(tensor.given);
     if ((schema_->changes_shape_in_place || schema_->IndexOf("out")) &&
-        (traced == nullptr || !traced->is_local()) && trace_.path()->outer) {
+        traced != nullptr &&
+        (!traced->is_local() || MayHaveOtherNames(*tensor.value))) {
       trace_.Refuse(
-          "a branch or a loop may change the shape of an outer tensor in place",
-          "", "use the out-of-place form of the operator");
+          "a tensor's shape may change in place, across a branch or a loop", "",
+          "use the out-of-place form of the operator");
     }
     const std::string* name = recorder_.ProtectedName(tensor.example);
     if (name == nullptr) {

@@ -270,6 +270,25 @@ Sizes IndexSelect(const Call& call) {
   });
 }
 
+Sizes Nonzero(const Call& call) {
+  return {SizeExpr::Unknown(), static_cast<int64_t>(call.Input().size())};
+}
+
+// With one tensor among the indices.
+Sizes Index(const Call& call) {
+  const auto* indices = call["indices"].As<Operand::List>();
+  if (indices == nullptr || indices->empty() || indices->back().is_none() ||
+      std::ranges::count(*indices, Operand()) + 1 != indices->size()) {
+    return {};
+  }
+  const ir::Type& index = indices->back().value()->type();
+  const size_t dim = indices->size() - 1;
+  if (index.dtype() != ir::DType::kBool && index.dtype() != ir::DType::kU8) {
+    return Splice(call.Input(), dim, dim + 1, index.sizes());
+  }
+  return Splice(call.Input(), dim, dim + index.rank(), {SizeExpr::Unknown()});
+}
+
 // The number of pieces is checked on each run, so all but the last are whole.
 Sizes Split(const Call& call) {
   return AtDim(call, [&](const SizeExpr& size) -> Sizes {
@@ -486,6 +505,8 @@ const absl::flat_hash_map<std::string_view, Rule>& Rules() {
     add(Narrow, {"narrow"});
     add(TopK, {"topk"});
     add(IndexSelect, {"index_select"});
+    add(Index, {"index"});
+    add(Nonzero, {"argwhere", "nonzero"});
     add(Split, {"chunk", "split", "split_with_sizes"});
     add(Cat, {"cat", "concat", "concatenate"});
     add(Stack, {"stack"});

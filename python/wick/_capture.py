@@ -125,12 +125,16 @@ class _Capture:
         self._before = Snapshot.of_model(model)
 
     def run(self, examples: list[Example]) -> Program:
+        def make_plan(swaps: CodeSwaps) -> Plan:
+            size = len(examples) * len(list(self._model.modules()))
+            return Plan(swaps, size, hoists_guards=len(examples) > 1)
+
         # Traced bools need the profiling hook. Failing that, each value is a path.
         if examples[0].has_bools and sys.getprofile() is None:
             with contextlib.suppress(CaptureError, TooManyPaths), CodeSwaps() as swaps:
-                return self._attempt(examples, Plan(swaps, len(examples) > 1), True)
+                return self._attempt(examples, make_plan(swaps), True)
         swaps = CodeSwaps()
-        plan = Plan(swaps, hoists_guards=len(examples) > 1)
+        plan = make_plan(swaps)
         try:
             with swaps:
                 return self._attempt(examples, plan, False)

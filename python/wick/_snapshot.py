@@ -1,7 +1,10 @@
 """Remembers the Python state that a model can reach, to compare and to restore it."""
 
+import array
 import collections
 import functools
+import gc
+import itertools
 import pickle
 import random
 import sys
@@ -21,7 +24,7 @@ from wick._traced_tensor import TracedTensor
 MISSING = object()
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, torch.dtype}
 # Their objects belong to the process and change by themselves.
-_SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing", "queue"}
+_SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing"}
 _SERVICES |= {"threading", "_thread", "_io", "socket", "weakref"}
 
 
@@ -102,7 +105,9 @@ class _Modes(Place):
     """Those that a call can set without a `with`."""
 
     def read(self) -> Any:
-        return torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+        # The seed comes back with the generator's state.
+        modes = torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+        return *modes, torch.initial_seed()
 
     def write(self, value: Any) -> None:
         torch.set_grad_enabled(value[0])
@@ -203,6 +208,20 @@ class _Array(Place):
         self.owner[...] = flat.reshape(self.owner.shape)
 
 
+class _Objects(Place):
+    """A NumPy array of Python objects."""
+
+    def read(self) -> Any:
+        return list(self.owner.flat)
+
+    def is_untouched(self) -> bool:
+        return _identical(self.read(), self.saved)
+
+    def write(self, value: Any) -> None:
+        for index, item in enumerate(value):
+            self.owner.flat[index] = item
+
+
 class _Iterator(Place):
     """It can be seen to have moved, but cannot be moved back."""
 
@@ -211,14 +230,37 @@ class _Iterator(Place):
     def read(self) -> Any:
         frame = getattr(self.owner, "gi_frame", None)
         if frame is not None:
-            return frame.f_lasti, dict(frame.f_locals)
+            return frame.f_lasti, [id(value) for value in frame.f_locals.values()]
         try:
-            return self.owner.__reduce__()[1:]
+            state = self.owner.__reduce__()[1:]
+            # It makes a new iterator each time, which holds its position.
+            is_cycle = type(self.owner) is itertools.cycle
+            return (state[0][0].__reduce__()[1:], state[1:]) if is_cycle else state
         except TypeError:
             return repr(self.owner)
 
     def write(self, value: Any) -> None:
         pass
+
+
+def _parts_of(iterator: Any) -> list[Any]:
+    """The iterators and containers that it draws on, also from a generator's stack."""
+    parts = gc.get_referents(iterator)
+    parts += [item for part in parts if type(part) is tuple for item in part]
+    frame = getattr(iterator, "gi_frame", None)
+    own = frame and frame.f_locals
+    return [
+        p for p in parts if isinstance(p, Iterator | list | set | dict) and p is not own
+    ]
+
+
+class _Buffer(Place):
+    def read(self) -> Any:
+        return list(self.owner)
+
+    def write(self, value: Any) -> None:
+        del self.owner[:]
+        self.owner.extend(value)
 
 
 def _identical(a: Any, b: Any) -> bool:
@@ -275,7 +317,7 @@ class Snapshot:
         cls, roots: dict[str, Any], cells: dict[str, types.CellType]
     ) -> "Snapshot":
         snapshot = cls(**roots)
-        snapshot._add(_Modes("the grad or autocast mode", None))
+        snapshot._add(_Modes("the seed, or the grad or autocast mode", None))
         for name, cell in cells.items():
             snapshot._add_variable(name, cell, "cell_contents")
         snapshot._walk()
@@ -355,6 +397,9 @@ class Snapshot:
             value, Iterator
         ):
             self._add(_Iterator(label, value))
+            self._pending += [(label, part) for part in _parts_of(value)]
+        elif kind in (bytearray, array.array):
+            self._add(_Buffer(label, value))
         elif not isinstance(value, types.ModuleType):
             self._visit_object(label, value)
 
@@ -373,8 +418,8 @@ class Snapshot:
 
     def _visit_numpy(self, label: str, value: Any) -> None:
         if type(value).__name__ == "ndarray":
-            if value.flags.writeable and not value.dtype.hasobject:
-                self._add(_Array(label, value))
+            if value.flags.writeable:
+                self._add((_Objects if value.dtype.hasobject else _Array)(label, value))
         elif type(value).__module__.startswith("numpy.random"):
             bits = getattr(value, "_bit_generator", value)
             if hasattr(bits, "random_raw"):
@@ -400,7 +445,8 @@ class Snapshot:
         if not is_own:
             return
         self._pending.append((code.co_name, function.__dict__))
-        self._pending.append((f"the defaults of {code.co_name}", function.__defaults__))
+        defaults = function.__defaults__, function.__kwdefaults__
+        self._pending.append((f"the defaults of {code.co_name}", defaults))
         names = dict.fromkeys(_names_in(code))
         for name in names:
             self._add_variable(name, function.__globals__, name)

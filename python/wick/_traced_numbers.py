@@ -55,6 +55,20 @@ def _concrete(native: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda self: native(_C.fix(self))
 
 
+def _masked(number: Any, mask: int) -> Any:
+    return _C.fix(number) & mask if mask & (mask + 1) else number % (mask + 1)
+
+
+def _by_power_of_two(
+    otherwise: Callable[[Any, Any], Any], arithmetic: Callable[[Any, int], Any]
+) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        is_small = type(self) is TracedInt and type(other) is int and 0 <= other < 32
+        return (arithmetic if is_small else otherwise)(self, other)
+
+    return method
+
+
 class TracedNumber:
     """Acts as the number of the example, and records what is computed from it."""
 
@@ -119,6 +133,14 @@ def _add_operators() -> None:
         primitive = name if name in recorded else None
         methods[name] = _binary(primitive, native)
         methods[f"r{name}"] = _binary(primitive, native, reflected=True)
+    methods["and"] = _by_power_of_two(methods["and"], _masked)
+    methods["rshift"] = _by_power_of_two(
+        methods["rshift"], lambda n, bits: n // 2**bits
+    )
+    methods["lshift"] = _by_power_of_two(methods["lshift"], lambda n, bits: n * 2**bits)
+    # PyTorch's classes have these, so `__getattr__` would not be asked.
+    for name in ("bit_length", "is_integer", "as_integer_ratio", "conjugate", "hex"):
+        setattr(TracedNumber, name, _concrete(operator.methodcaller(name)))
     for name, method in methods.items():
         setattr(TracedNumber, f"__{name}__", method)
 

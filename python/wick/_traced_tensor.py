@@ -1,5 +1,6 @@
 """What the model's Python sees in place of tensors during capture."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,9 @@ import torch
 from wick import _C
 from wick._messages import defer, is_formatting_a_message
 from wick._traced_numbers import TracedBool, TracedInt
+
+# By id: those that a branch or a loop gives, and that are a parameter on some path.
+maybe_parameters: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _escape(name: str) -> Callable[..., Any]:
@@ -44,7 +48,10 @@ def _is_traced_position(item: Any) -> bool:
     return type(item) is TracedInt
 
 
-def _with_number_bounds(item: Any) -> Any:
+def _kept_traced(item: Any) -> Any:
+    """For a traced list, or a slice whose bounds are tensors."""
+    if hasattr(type(item), "_wick_index"):
+        return item._wick_index()
     if type(item) is not slice:
         return item
     bounds = (item.start, item.stop, item.step)
@@ -56,9 +63,9 @@ def _with_number_bounds(item: Any) -> Any:
 
 def select_traced(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Applies the traced ints in an index, which PyTorch would make concrete."""
+    index = _kept_traced(index)
     if type(index) is tuple:
-        index = tuple(map(_with_number_bounds, index))
-    index = _with_number_bounds(index)
+        index = tuple(map(_kept_traced, index))
     items = index if isinstance(index, tuple) else (index,)
     if not any(map(_is_traced_position, items)):
         return tensor, index
@@ -108,6 +115,13 @@ class TracedTensor(torch.Tensor):
         if self.is_floating_point() or _C.example_of(self).numel() != 1:
             raise TypeError("only integer tensors of a single element are indices")
         return int(self.item())
+
+    @property
+    def _is_param(self) -> bool:
+        """What `isinstance(self, nn.Parameter)` asks."""
+        if id(self) in maybe_parameters:
+            _C.refuse("the model asks whether a branch has given a parameter", "", "")
+        return False
 
     @property
     def data(self) -> torch.Tensor:

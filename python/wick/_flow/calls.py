@@ -118,6 +118,12 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     any: functools.partial(_search, True),
     all: functools.partial(_search, False),
     torch.tensor: functools.partial(tensors.make_tensor, torch.tensor),
+    torch.LongTensor: functools.partial(
+        tensors.make_typed, torch.LongTensor, torch.int64
+    ),
+    torch.FloatTensor: functools.partial(
+        tensors.make_typed, torch.FloatTensor, torch.float32
+    ),
     torch.as_tensor: functools.partial(tensors.make_tensor, torch.as_tensor),
     **{
         f: functools.partial(tensors.cut, f)

@@ -7,14 +7,23 @@ from wick._flow import frames
 from wick._semantics import current
 
 
+def is_tracing() -> bool:
+    """Also where PyTorch hides its operators, as while it reads a list's numbers."""
+    return hasattr(current(), "explorer")
+
+
+def may_be_caught(kind: type) -> bool:
+    semantics: Any = current()
+    return frames.may_be_caught(kind, semantics.explorer.locator.entry)
+
+
 def require(condition: Any, error: Exception) -> None:
     """Has the program raise the built-in `error` where a traced condition is false."""
-    explorer = getattr(current(), "explorer", None)
     can_defer = (
-        explorer is not None
+        is_tracing()
         and _C.known(condition) is None
         and (_C.open_path().is_supposed or _C.example_of(condition))
-        and not frames.may_be_caught(type(error), explorer.locator.entry)
+        and not may_be_caught(type(error))
     )
     if can_defer:
         _C.require(condition, type(error).__name__, str(error))

@@ -51,7 +51,7 @@ class Ending(NamedTuple):
     path: _C.Path
     sample: Sample
     result: Any
-    error: Exception | None
+    error: BaseException | None
     raises: bool  # Whether the error has become a node.
 
     @property
@@ -173,6 +173,10 @@ class Explorer:
             reason = Unmergeable("a value is kept where capture cannot follow")
             self.plan.give_up(tag, reason, record_again=True)
 
+    def merger(self, state: State, in_loop: bool = False) -> Merger:
+        keeps_identity = self.plan.tests_identity
+        return Merger(state.is_old, keeps_identity=keeps_identity, in_loop=in_loop)
+
     def note_joined(self, visit: Visit) -> None:
         self._joined.add(visit.tag)
 
@@ -224,7 +228,7 @@ class Explorer:
                 )
             return self.go_on_alone(endings, state)
         kept = [ending for ending in endings if ending.returns]
-        merger = Merger(state.is_old)
+        merger = self.merger(state)
         try:
             self._check_joinable(visit, endings, is_whole)
             if len(kept) > 1:
@@ -322,7 +326,7 @@ class Explorer:
         result, error, raises = None, None, False
         try:
             result = thunk()
-        except Exception as caught:
+        except (Exception, SystemExit) as caught:
             error = caught
             is_clean = path.is_supposed and not (path.refusal or path.caught_error)
             raises = is_clean and frames.is_from_a_raise(error) and self._record(error)
@@ -331,7 +335,7 @@ class Explorer:
         self.refusal_count += bool(path.refusal)
         return Ending(path, sample, result, error, raises)
 
-    def _record(self, error: Exception) -> bool:
+    def _record(self, error: BaseException) -> bool:
         kind = type(error)
         base = next(c for c in kind.__mro__ if vars(builtins).get(c.__name__) is c)
         self._pinned = self.locator.of_error(error)

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
+from typing import Any
 
 from wick._locations import is_wicks_own, syntax_of
 
@@ -42,6 +43,7 @@ def is_unpacking(frame: FrameType, after_call: bool) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=256)
 def has_a_loop(code: CodeType) -> bool:
     return any("BACKWARD" in step.opname for step in _instructions(code))
 
@@ -77,16 +79,35 @@ def _may_catch(handler: ast.expr | None, kind: type, frame: FrameType) -> bool:
     return True
 
 
-@functools.lru_cache(maxsize=64)
-def _tries(tree: ast.AST) -> list[ast.Try]:
-    return [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
+@functools.lru_cache(maxsize=128)
+def _statements(tree: ast.AST, kind: Any) -> list[Any]:
+    return [node for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def is_testing_a_loop(frame: FrameType) -> bool:
+    return any(
+        loop.test.lineno <= frame.f_lineno <= loop.test.end_lineno
+        for loop in _statements(syntax_of(frame.f_code.co_filename), ast.While)
+    )
+
+
+def _handlers(node: ast.Try | ast.With) -> list[ast.expr | None]:
+    if isinstance(node, ast.Try):
+        return [handler.type for handler in node.handlers]
+    calls = [i.context_expr for i in node.items if isinstance(i.context_expr, ast.Call)]
+    return [
+        kind
+        for c in calls
+        if ast.unparse(c.func).endswith("suppress")
+        for kind in c.args
+    ]
 
 
 def may_be_caught(kind: type, entry: CodeType) -> bool:
-    """Whether one of the running frames is in a `try` for this kind of exception."""
+    """Whether one of the running frames is set to catch this kind of exception."""
     return any(
-        node.body[0].lineno <= frame.f_lineno <= (node.body[-1].end_lineno or 0)
-        and any(_may_catch(handler.type, kind, frame) for handler in node.handlers)
+        node.body[0].lineno <= frame.f_lineno <= node.body[-1].end_lineno
+        and any(_may_catch(handler, kind, frame) for handler in _handlers(node))
         for frame in model_frames(entry)
-        for node in _tries(syntax_of(frame.f_code.co_filename))
+        for node in _statements(syntax_of(frame.f_code.co_filename), ast.Try | ast.With)
     )

@@ -17,7 +17,7 @@ _SEQUENCES = (list, tuple, nn.ModuleList, nn.Sequential, nn.ParameterList)
 
 def _is_position(index: Any) -> bool:
     if type(index) is TracedTensor:
-        return index.dim() == 0 and index.dtype in (torch.int64, torch.int32)
+        return index.dtype in (torch.int64, torch.int32)
     return type(index) is TracedInt
 
 
@@ -36,7 +36,10 @@ class _Indexable:
         index = as_index(index)
         if _C.known(index) is not None:
             return container[index]
-        rows = Rows.of(container) if isinstance(container, list | tuple) else None
+        is_plain = isinstance(container, list | tuple) and nn.Parameter not in map(
+            type, container
+        )
+        rows = Rows.of(container) if is_plain else None
         require_in_range(index, len(container))
         return rows.item(index) if rows and rows.shape else container[self._pick(index)]
 
@@ -61,7 +64,7 @@ class _Indexable:
         return low
 
     def _key(self, index: Any) -> Any:
-        keys = [key for key in self._container if isinstance(key, int)]
+        keys = [key for key in self._container if isinstance(key, int | float)]
         if not keys or not self._expect_paths():
             return index
         return next((key for key in keys if index == key), index)

@@ -13,6 +13,7 @@ from wick._semantics import Semantics, Thunk, cells_of, current, using
 from wick._snapshot import MISSING
 
 _MAX_ATTEMPTS = 10
+_MAX_KINDS = 4  # Of value, in one variable.
 
 
 class Loop(NamedTuple):
@@ -22,7 +23,7 @@ class Loop(NamedTuple):
     own: Locals
 
 
-class NeedsPlainNumber(Unmergeable):
+class MustUnroll(Unmergeable):
     """No later turn would fare better."""
 
 
@@ -53,8 +54,9 @@ def _paused() -> Iterator[None]:
 class _Carried:
     """What the samples of a loop's state have in common, and what it must carry."""
 
-    def __init__(self, state: State, samples: list[Sample], paths: list[Any]) -> None:
-        merger = Merger(state.is_old, in_loop=True)
+    def __init__(
+        self, merger: Merger, state: State, samples: list[Sample], paths: list[Any]
+    ) -> None:
         self.build = state.merge(merger, samples)
         self.samples, self.paths = samples, paths
         self.columns, self.outline, self.named = (
@@ -62,7 +64,7 @@ class _Carried:
             merger.outline,
             merger.named,
         )
-        self.has_unlike_values = merger.has_unlike_values
+        self.most_kinds = merger.most_kinds
         self.types = _C.describe_columns(paths, self.columns)
 
     def is_like(self, other: "_Carried") -> bool:
@@ -101,9 +103,12 @@ class LoopRecording:
             may_peel=False
         )
 
+    def _merger(self) -> Merger:
+        return self._explorer.merger(self._state, in_loop=True)
+
     def _settle(self) -> None:
         start = Sample({}, {})
-        carried = _Carried(self._state, [start], [None])
+        carried = _Carried(self._merger(), self._state, [start], [None])
         for _ in range(_MAX_ATTEMPTS):
             refusals = self._explorer.refusal_count
             widened = self._attempt(carried)
@@ -112,13 +117,15 @@ class LoopRecording:
             if widened.is_like(carried):
                 # The example's own turns would do what was refused, unrecorded.
                 if self._explorer.refusal_count > refusals:
-                    raise NeedsPlainNumber("part of a loop's body cannot be captured")
+                    raise MustUnroll("part of a loop's body cannot be captured")
                 self._finish(widened)
                 return
-            if self._may_peel and widened.has_unlike_values:
+            if widened.most_kinds > _MAX_KINDS:
+                break
+            if self._may_peel and widened.most_kinds > 1:
                 raise Unmergeable("a loop's first turn changes the kind of a variable")
             carried, self._may_peel = widened, False
-        raise Unmergeable("what a loop carries changes its kind on every turn")
+        raise MustUnroll("what a loop carries changes its kind on every turn")
 
     def _attempt(self, carried: _Carried) -> _Carried | None:
         """None if the loop has no turn."""
@@ -148,18 +155,18 @@ class LoopRecording:
             state.take()
             _C.end_path()
         if self._visit.failure:
-            raise NeedsPlainNumber(self._visit.failure)
+            raise MustUnroll(self._visit.failure)
         # The turn may have changed the objects that it was given, so build them anew.
         samples = [carried.samples[0], carried.build(Leaves(values, {})), after]
         try:
-            return _Carried(state, samples, [None, head, body])
+            return _Carried(self._merger(), state, samples, [None, head, body])
         except RuntimeError as error:
             raise Unmergeable(str(error).splitlines()[0]) from None
 
     def _narrow(self, after: Sample) -> Sample:
         """Merges options that the turn kept apart only as one was older than it."""
         state = self._state
-        merger = Merger(state.is_old, in_loop=True)
+        merger = self._merger()
         wide = [
             place
             for place, value in after.changes.items()
@@ -202,14 +209,14 @@ class LoopRecording:
             finally:
                 last = self._state.take()
                 _C.end_path()
-            merger = Merger(self._state.is_old, in_loop=True)
+            merger = self._merger()
             self._state.merge(merger, [*carried.samples, last])
             if merger.outline != carried.outline:
                 raise Unmergeable("the example's turns leave other things")
         except Exception as error:
             _C.abandon([path])
             _C.current_log().roll_back(log_mark)
-            raise NeedsPlainNumber(f"{type(error).__name__}: {error}") from None
+            raise MustUnroll(f"{type(error).__name__}: {error}") from None
         with _paused():
             finals = [column[-1] for column in merger.columns]
             return path, last, [v if v is ... else _C.plain(v) for v in finals]

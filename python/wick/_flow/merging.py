@@ -14,7 +14,7 @@ from wick._flow.sequences import Rows, is_traced, leaf_kind, length_of, rebuild_
 from wick._semantics import UNSET
 from wick._snapshot import MISSING
 from wick._traced_numbers import TracedBool, TracedNumber
-from wick._traced_tensor import TracedTensor
+from wick._traced_tensor import TracedTensor, maybe_parameters
 
 _ABSENT = object()  # On a path where nothing will read the value.
 _MAX_DEPTH = 24
@@ -77,7 +77,8 @@ def _describe(value: Any) -> str:
         return "not set"
     if value is None or type(value) in (bool, str):
         return repr(value)
-    return f"a {value.__class__.__name__}"
+    name = value.__class__.__name__
+    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
 
 
 def _describe_option(group: list[tuple[Any, Any]]) -> str:
@@ -126,18 +127,20 @@ class Merger:
         self,
         is_old: Callable[[Any], bool],
         *,
+        keeps_identity: bool = False,
         in_loop: bool = False,
         loose: bool = False,
     ) -> None:
         """`is_old` tells what existed before the paths, and so has an identity to keep.
 
-        With `loose`, leaves of any kind merge: nothing may compute on the result.
+        With `keeps_identity`, that goes for tensors too. With `loose`, leaves of any kind merge: nothing may compute on the result.
         """
         self.columns: list[list[Any]] = []
         self._names: list[str] = []
         self.outline: list[Hashable] = []  # Equal if two merges have the same form.
-        self.has_unlike_values = False  # Beyond a flag, or a variable that is unset.
+        self.most_kinds = 0  # In one Choice, beside bools and being unset.
         self._is_old = is_old
+        self._keeps_identity = keeps_identity
         self._in_loop = in_loop
         self._loose = loose
         self._lengths_vary = in_loop or loose
@@ -145,7 +148,12 @@ class Merger:
 
     def named(self, values: list[Any]) -> Leaves:
         """Gives the columns' values the names that the user has for them."""
-        for value, name in zip(values, self._names, strict=True):
+        for value, name, column in zip(values, self._names, self.columns, strict=True):
+            if any(
+                type(v) is torch.nn.Parameter or id(v) in maybe_parameters
+                for v in column
+            ):
+                maybe_parameters[id(value)] = value
             _C.set_name(
                 value, "_".join(re.findall(r"[^\W_]+", name.removeprefix("the ")))
             )
@@ -185,7 +193,10 @@ class Merger:
         # Python tests a bool by identity, so one that was real must stay real.
         has_bools = any(type(value) is bool for value in present) and not self._loose
         if len(kinds) == 1 and None not in kinds and not has_bools:
-            return self.leaf(values, name)
+            if not self._keeps_identity or not isinstance(first, torch.Tensor):
+                return self.leaf(values, name)
+            if not any(map(self._is_old, present)):
+                return self._mutable(name, values, depth)
         same_class = all(value.__class__ is first.__class__ for value in present)
         if (
             not same_class
@@ -243,6 +254,8 @@ class Merger:
         """Builds a new container of the same class."""
         present = [value for value in values if value is not _ABSENT]
         kind = present[0].__class__
+        if issubclass(kind, torch.Tensor):
+            return self.leaf(values, name)
         self.outline.append(kind)
         if kind is slice:
             bounds = self._each(
@@ -349,7 +362,7 @@ class Merger:
             return options[0] if options else self._keep(UNSET)
         examples = [next(v for _, v in group if v is not _ABSENT) for group in groups]
         unlike = [v for v in examples if v is not MISSING and type(v) is not bool]
-        self.has_unlike_values |= len(unlike) > 1
+        self.most_kinds = max(self.most_kinds, len(unlike))
         flags = [
             self.leaf([flag for flag, _ in group], f"{name} {_describe_option(group)}")
             for group in groups
@@ -380,7 +393,9 @@ class Merger:
         if values[path] is not _ABSENT:
             return False
         values[path] = option
-        trial = Merger(self._is_old, in_loop=self._in_loop)
+        trial = Merger(
+            self._is_old, keeps_identity=self._keeps_identity, in_loop=self._in_loop
+        )
         trial._lengths_vary = self._lengths_vary
         try:
             trial.value("", values)

@@ -1,8 +1,12 @@
 """What one recording of a model has found out for the next."""
 
+import dis
+import itertools
 from collections.abc import Hashable, Iterator
 from types import CodeType
 
+from wick._code_objects import with_descendants
+from wick._locations import is_plumbing
 from wick._rewriter import CodeSwaps, NotRewritable, rewrite_code
 
 # A stretch of the model: the code of a thunk, or the path of a module.
@@ -10,7 +14,8 @@ Site = CodeType | str
 
 
 # Over all recordings. It stops nested forks that would take hours.
-_MAX_PATHS = 40_000
+_MAX_PATHS = 10_000
+_MAX_PATHS_PER_MODULE = 150
 
 
 def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
@@ -18,6 +23,14 @@ def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _lines_of(constant)
+
+
+def _compares_variables_with_is(code: CodeType) -> bool:
+    return not is_plumbing(code.co_filename) and any(
+        step.opname == "IS_OP" and before.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+        for part in with_descendants(code)
+        for before, step in itertools.pairwise(dis.get_instructions(part))
+    )
 
 
 class TooManyPaths(BaseException):
@@ -32,7 +45,11 @@ class Plan:
     """
 
     def __init__(
-        self, swaps: CodeSwaps | None, hoists_guards: bool = False, excuse: str = ""
+        self,
+        swaps: CodeSwaps | None,
+        module_count: int = 0,
+        hoists_guards: bool = False,
+        excuse: str = "",
     ) -> None:
         """Without `swaps`, each question becomes a guard, which gives that excuse."""
         self.excuse = excuse
@@ -40,7 +57,9 @@ class Plan:
         # Whether to join nothing that holds a guard, so that examples can fill it in.
         self.hoists_guards = hoists_guards
         self.has_changed = False
-        self._path_count = 0
+        # Whether a rewritten function may test two tensors with `is`.
+        self.tests_identity = False
+        self._paths_left = _MAX_PATHS + _MAX_PATHS_PER_MODULE * module_count
         self._tags: dict[Hashable, int] = {}
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
         self._obstacles: dict[int, str] = {}
@@ -71,11 +90,9 @@ class Plan:
         self._lines = frozenset(self._asking_lines)
 
     def count_path(self) -> None:
-        self._path_count += 1
-        if self._path_count > _MAX_PATHS:
-            raise TooManyPaths(
-                f"capture would take more than {_MAX_PATHS} runs of its parts"
-            )
+        self._paths_left -= 1
+        if self._paths_left < 0:
+            raise TooManyPaths("there are too many to record")
 
     def restore_code(self) -> None:
         """Ends the recordings."""
@@ -99,6 +116,7 @@ class Plan:
             try:
                 self._replacements[code] = rewrite_code(code, "capture")
                 self._obstacles[id(code)] = ""
+                self.tests_identity |= _compares_variables_with_is(code)
                 self.has_changed = True
             except NotRewritable as error:
                 self._obstacles[id(code)] = (

@@ -9,7 +9,7 @@ from wick._flow import calls, indexing, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer
 from wick._flow.iterables import View, as_indexed
-from wick._flow.loops import Loop, LoopRecording, NeedsPlainNumber
+from wick._flow.loops import Loop, LoopRecording, MustUnroll
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
 from wick._flow.plan import Site
 from wick._flow.state import NO_LOCALS, Locals
@@ -136,24 +136,24 @@ class RecordingSemantics(Semantics):
         make: Callable[[Iterable[Any]], list[Any]],
         flatten: bool,
     ) -> Any:
-        made: list[Any] = []
+        items: list[Any] = []
 
         def body(item: Any) -> None:
             for part in make((item,)):
                 if flatten and sequences.is_traced(part):
-                    sequences.extend(made, part)
+                    sequences.extend(items, part)
                 else:
-                    made.extend(part if flatten else [part])
+                    items.extend(part if flatten else [part])
 
         self._for(getattr(make, "__code__", "list"), iterable, body, None, NO_LOCALS)
-        return made
+        return items
 
     def generator(
         self, iterable: Iterable[Any], make: Callable[[Iterable[Any]], Iterable[Any]]
     ) -> Any:
         if not calls.varies_in_length(iterable):
             return make(iterable)
-        return self.comprehension(iterable, lambda items: list(make(items)), False)
+        return self.comprehension(iterable, lambda some: list(make(some)), False)
 
     def _for(
         self,
@@ -257,4 +257,4 @@ class RecordingSemantics(Semantics):
                     self.explorer.note_joined(visit)
                     return -1
             self.explorer.last_obstacle = str(visit.gave_up)
-            return 0 if isinstance(visit.gave_up, NeedsPlainNumber) else tries_left - 1
+            return 0 if isinstance(visit.gave_up, MustUnroll) else tries_left - 1

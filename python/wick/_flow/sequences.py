@@ -10,7 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from wick import _C
-from wick._flow.checks import require_in_range
+from wick._flow.checks import is_tracing, may_be_caught, require_in_range
 from wick._flow.frames import instructions_from
 from wick._traced_numbers import TracedInt, TracedNumber
 from wick._traced_tensor import TracedTensor
@@ -132,7 +132,7 @@ def assign_list(target: list[Any], source: list[Any]) -> None:
 def extend(target: list[Any], items: Any) -> None:
     if not isinstance(items, list | tuple):
         items = list(items)
-    rows = Rows.of(target) if _C.is_recording() else None
+    rows = Rows.of(target) if is_tracing() else None
     if rows := rows and rows.followed_by(Rows.of(items)):
         assign_list(target, rows.as_list())
     else:
@@ -150,7 +150,7 @@ def length_of(sequence: Any) -> Any:
     if not is_traced(sequence):
         return len(sequence)
     column = _rows(sequence).columns[0]
-    if not _C.is_recording():
+    if not is_tracing():
         return len(_C.plain(column))
     return _C.apply_to_list("len", column)
 
@@ -158,7 +158,7 @@ def length_of(sequence: Any) -> Any:
 def fixed_items(sequence: Any) -> list[Any]:
     """Its items, under a guard on their number."""
     rows = _rows(sequence)
-    if _C.is_recording():
+    if is_tracing():
         return [rows.item(index) for index in range(length_of(sequence))]
     assert rows.shape is not None
     leaves = zip(*map(_C.plain, rows.columns), strict=True)
@@ -181,6 +181,14 @@ class _Traced:
         rows = _rows(self)
         return rows.columns[0] if rows.shape and rows.shape[0] == "leaf" else None
 
+    def _wick_index(self) -> Any:
+        """What it stands for as an index into a tensor."""
+        rows = _rows(self)
+        kind = rows.shape and rows.shape[1]
+        if self._plain is tuple or kind is not int or not is_tracing():
+            return self._fixed()
+        return rows.apply("from_list", torch.int64)[0]
+
     def __len__(self) -> int:
         return operator.index(length_of(self))
 
@@ -194,10 +202,12 @@ class _Traced:
         return reversed(self._fixed())
 
     def __getitem__(self, index: Any) -> Any:
-        if not _C.is_recording():
+        if not is_tracing():
             return self._fixed()[index]
         rows = _rows(self)
         if not isinstance(index, slice):
+            if may_be_caught(IndexError):
+                require_in_range(as_index(index), length_of(self))
             return rows.item(as_index(index))
         parts = (index.start, index.stop, index.step)
         bounds = [None if part is None else as_index(part) for part in parts]

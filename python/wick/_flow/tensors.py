@@ -67,16 +67,33 @@ def _sizes_of(data: Any, leaves: list[Any]) -> list[int] | None:
     return [] if leaf_kind(data) else None
 
 
+def _stack_unlogged(tensors: Any) -> torch.Tensor:
+    """Eager's constructor runs no operator."""
+    mark = _C.current_log().mark()
+    whole = torch.stack(tensors)
+    _C.current_log().roll_back(mark)
+    return whole.detach()
+
+
+def _from_traced(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
+    rows = Rows.of(data)
+    assert rows is not None and rows.shape is not None
+    kind = rows.shape[1]
+    if rows.shape[0] != "leaf" or (isinstance(kind, torch.dtype) and rows.shape[2] > 0):
+        return None
+    if (dtype is None or isinstance(kind, torch.dtype)) and not data:
+        return torch.tensor([], dtype=dtype)
+    if isinstance(kind, torch.dtype):
+        return _stack_unlogged(data).to(dtype or kind)
+    return rows.apply("from_list", dtype or _dtype_of(kind))[0]  # type: ignore[no-any-return]
+
+
 def _from_numbers(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
     if is_traced(data):
-        rows = Rows.of(data)
-        assert rows is not None and rows.shape is not None
-        # Without items, PyTorch picks another dtype.
-        if rows.shape[1] not in (bool, int, float) or (dtype is None and not data):
-            return None
-        return _C.apply_to_list(
-            "from_list", rows.columns[0], dtype or _dtype_of(rows.shape[1])
-        )
+        return _from_traced(data, dtype)
+    if type(data) in (list, tuple) and data and all(map(is_traced, data)):
+        rows = [_from_traced(row, dtype) for row in data]
+        return None if any(row is None for row in rows) else _stack_unlogged(rows)
     leaves: list[Any] = []
     sizes = None if isinstance(data, torch.Tensor) else _sizes_of(data, leaves)
     if sizes is None or not any(
@@ -98,7 +115,12 @@ def make_tensor(native: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     options |= {name: value for name, value in kwargs.items() if value is not None}
     if len(args) != 1 or options.keys() != {"dtype", "device"}:
         return native(*args, **kwargs)
-    if is_traced(args[0]) and options["dtype"] is None and not args[0]:
-        return native([], **kwargs)
     made = _from_numbers(args[0], options["dtype"])  # type: ignore[arg-type]
     return native(*args, **kwargs) if made is None else made.to(options["device"])
+
+
+def make_typed(native: Any, dtype: torch.dtype, /, *args: Any, **kwargs: Any) -> Any:
+    """For `torch.LongTensor` and its like, which take a lone number for a size."""
+    is_list = len(args) == 1 and not kwargs and isinstance(args[0], list)
+    made = _from_numbers(args[0], dtype) if is_list else None
+    return native(*args, **kwargs) if made is None else made
