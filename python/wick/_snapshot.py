@@ -230,7 +230,7 @@ class _Iterator(Place):
     def read(self) -> Any:
         frame = getattr(self.owner, "gi_frame", None)
         if frame is not None:
-            return frame.f_lasti, [id(value) for value in frame.f_locals.values()]
+            return frame.f_lasti, [(id(v), v) for v in frame.f_locals.values()]
         try:
             state = self.owner.__reduce__()[1:]
             # It makes a new iterator each time, which holds its position.

@@ -154,9 +154,9 @@ class Merger:
                 for v in column
             ):
                 maybe_parameters[id(value)] = value
-            _C.set_name(
-                value, "_".join(re.findall(r"[^\W_]+", name.removeprefix("the ")))
-            )
+            # Rewriting makes names such as `_wick_broke_1`.
+            words = re.findall(r"(?!the\b)\b[^\W]+", re.sub(r"_wick_(\w+?)_\d+", r"\1", name))
+            _C.set_name(value, "_".join(words))
         return Leaves(values, {})
 
     def leaf(self, values: list[Any], name: str = "") -> Builder:
