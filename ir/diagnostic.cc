@@ -21,6 +21,29 @@ void AppendSourceLine(const SourceLocation& location, std::string& text) {
                   std::string(end - location.column, '^'));
 }
 
+std::string DescribeAt(const Operand& operand, int depth, bool bracket);
+
+// The `and` or `or` that a result of an `if` stands for. Empty if it is
+// neither.
+std::string DescribeShortCircuit(const Value& value, int depth) {
+  const Node* node = value.node();
+  if (node == nullptr || node->kind() != NodeKind::kIf) return "";
+  const size_t index =
+      std::ranges::find(node->results(), &value) - node->results().begin();
+  const auto& thens = node->region(0).yield().operands();
+  const auto& elses = node->region(1).yield().operands();
+  if (thens.empty() || elses.empty()) return "";
+  const bool is_and = elses[index] == false;
+  const Operand& second = is_and ? thens[index] : elses[index];
+  if ((!is_and && thens[index] != true) || second.is_constant()) return "";
+  auto part = [&](const Operand& operand) {
+    const Node* maker = operand.value() ? operand.value()->node() : nullptr;
+    return DescribeAt(operand, depth + 1, maker && !maker->regions().empty());
+  };
+  return absl::StrCat(part(node->operand(0)), is_and ? " and " : " or ",
+                      part(second));
+}
+
 std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
   // Past this, the source line says more than the formula would.
   constexpr int kMaxDepth = 4;
@@ -29,7 +52,11 @@ std::string DescribeAt(const Operand& operand, int depth, bool bracket) {
   if (value == nullptr) return operand.ToString();
   const Node* node = value->node();
   if (node == nullptr || !node->regions().empty()) {
-    return value->name().empty() ? "..." : value->name();
+    if (!value->name().empty()) return value->name();
+    std::string text =
+        depth > kMaxDepth ? "" : DescribeShortCircuit(*value, depth);
+    if (text.empty()) return "...";
+    return bracket ? absl::StrCat("(", text, ")") : text;
   }
   if (node->kind() == NodeKind::kParam) return SelfPath(node->name());
   if (depth > kMaxDepth) return "...";

@@ -72,6 +72,14 @@ branch: if `flip`
 )text");
 }
 
+TEST(ExplainTest, SpellsOutAShortCircuit) {
+  EXPECT_THAT(ExplainText(R"(func @f(%a: bool, %b: bool, %c: bool) -> () {
+                %0: bool = if %a { yield %b } else { yield false }
+                %1: bool = if %0 { yield true } else { yield %c }
+                guard %1 == true return })"),
+              testing::HasSubstr("guard: `(a and b) or c` must be True"));
+}
+
 TEST(ExplainTest, GroupsEqualEntriesFromOneLine) {
   const std::string text = ExplainText(R"(
     func @f(%flip: bool) -> () {

@@ -30,7 +30,10 @@ const Type* DeclaredTypeOf(const Program& program, const Node& user,
     default:
       break;
   }
-  if (user.primitive() == Primitive::kConcat) return &user.result()->type();
+  if (user.primitive() == Primitive::kConcat ||
+      (user.primitive() == Primitive::kSlice && index == 0)) {
+    return &user.result()->type();
+  }
   if (user.primitive() == Primitive::kTuple) {
     return &user.result()->type().elements()[index];
   }

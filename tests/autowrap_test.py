@@ -348,11 +348,16 @@ def closes(self, x):
     return self.last(y) + len(calls)
 
 
+def chooses(self, x):
+    x = self.first(x)
+    return self.last(torch.cond(x.sum() > 0, lambda: x.sin(), lambda: x.cos()))
+
+
 @pytest.mark.parametrize(
     "forward",
     [
         *(starred, sizes, continues, breaks, loops, shadows, updates, shares_lists),
-        *(makes_tensors, looks_up, catches, manages, closes),
+        *(makes_tensors, looks_up, catches, manages, closes, chooses),
     ],
 )
 def test_keeps_the_calls_around_a_construct(forward):

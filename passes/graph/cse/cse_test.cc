@@ -99,5 +99,12 @@ TEST(CseTest, SeesAWriteInABranchToAnItemOfAList) {
     return)");
 }
 
+TEST(CseTest, TakesNoNumberFromAPlaceholder) {
+  ExpectUnchanged("cse", "(%x: f32[n]) -> int", R"(
+    %unread: int(n) = prim.placeholder()
+    %n: int(n) = prim.size(%x, 0)
+    return %n)");
+}
+
 }  // namespace
 }  // namespace wick

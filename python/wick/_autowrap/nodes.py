@@ -309,6 +309,11 @@ class Nodes:
         if rebinds_free_variables(function.__code__) or cells & self._cells_in_use:
             self.give_up()
         defaults = self.lift((function.__defaults__, function.__kwdefaults__), KEEPS)
+        # What the node hands it to may read its bytecode, as `torch.cond` does.
+        code = self._plan.original_of(function.__code__)
+        function = types.FunctionType(
+            code, function.__globals__, closure=function.__closure__
+        )
         piece, variables = self._lift_function(function, (), lambda name: KEEPS)
         return self.add(targets.make_function, piece, defaults, **variables)
 

@@ -71,6 +71,21 @@ class Plan:
         twin.__kwdefaults__ = function.__kwdefaults__
         return twin
 
+    def original_of(self, nested: CodeType) -> CodeType:
+        """The user's own code for a function that watched code defines, if it is clear."""
+        places = {place for place in nested.co_positions() if place[2] != place[3]}
+        namesakes = [
+            code
+            for code in with_descendants(self._watched[id(nested)][1].original)
+            if (code.co_qualname, code.co_firstlineno, code.co_freevars)
+            == (nested.co_qualname, nested.co_firstlineno, nested.co_freevars)
+        ]
+        if len(namesakes) > 1:
+            namesakes = [
+                code for code in namesakes if places & set(code.co_positions())
+            ]
+        return namesakes[0] if len(namesakes) == 1 else nested
+
     def add_variant(self, variant: CodeType, watched: CodeType) -> None:
         """Declares that `variant` has the instructions of `watched`."""
         self._watched[id(variant)] = variant, self._watched[id(watched)][1]
