@@ -72,7 +72,7 @@ class Plan:
         return twin
 
     def original_of(self, nested: CodeType) -> CodeType:
-        """The user's own code for a function that watched code defines, if it is clear."""
+        """The user's own code for a function that watched code defines, if known."""
         places = {place for place in nested.co_positions() if place[2] != place[3]}
         namesakes = [
             code
