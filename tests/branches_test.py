@@ -1,9 +1,12 @@
 """Branches: one example gives a program that is right on every side."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+import queue
 import re
+import sys
 import warnings
 
 import pytest
@@ -182,6 +185,40 @@ def sets_the_grad_mode(x):
     return x
 
 
+def advances_iterators(x):
+    numbers, rows = map(float, range(1, 9)), (row for row in (x + 1, x + 2, x + 3))
+    next(rows)
+    y = next(rows) * next(numbers) if x.sum() > 0 else next(rows) - next(numbers)
+    return y + next(rows) + next(numbers)
+
+
+def fills_other_containers(x):
+    waiting, flags, log = queue.PriorityQueue(), bytearray(1), []
+    add = log.append
+    if x.sum() > 0:
+        waiting.put(1)
+        add(5)
+    else:
+        waiting.put(2)
+        flags[0] = 3
+    return x * waiting.get() + flags[0] + sum(log)
+
+
+def copies_only_its_argument(x):
+    y = x if x.sum() > 0 else x * 2
+    if y is x:
+        y = y.clone()
+    return y.add_(1)
+
+
+def suppresses_its_own_error(x):
+    with contextlib.suppress(ValueError):
+        if x.sum() < 0:
+            raise ValueError("negative")
+        x = x + 1
+    return x
+
+
 def explicit_cond(x):
     return torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t.cos(), (x,))
 
@@ -207,6 +244,10 @@ ON_VALUES = [
     uses_literals,
     picks_a_function,
     sets_the_grad_mode,
+    advances_iterators,
+    fills_other_containers,
+    copies_only_its_argument,
+    suppresses_its_own_error,
     lambda x: x + 1 if x.sum() > 0 else x - 1,
 ]
 
@@ -259,6 +300,9 @@ ON_SIZES = [
     python_arithmetic,
     looks_up_by_size,
     lambda x: x.squeeze().sum(0),
+    lambda x: (
+        x * (len(x) & 3) + (len(x) >> 1) + (len(x) << 2) + (len(x) % 4).bit_length()
+    ),
     lambda x: x[: (x[:, 0] > 0).sum(), torch.tensor(len(x)) // 4 :],
     lambda x: F.avg_pool2d(x[None], x.shape) + F.max_pool1d(x.T, kernel_size=len(x)),
     lambda x: (
@@ -365,6 +409,55 @@ def test_side_may_not_write_to_a_weight():
     with torch.no_grad(), pytest.raises(wick.GuardError):
         program(-ONE)
     assert torch.equal(model.layer.weight, weight)
+
+
+def seeds_itself(self, x):
+    if x.sum() < 0:
+        torch.manual_seed(0)
+    return x + torch.rand(4)
+
+
+def reshapes_an_alias(self, x):
+    a = x + 1
+    (a if x.sum() < 0 else x * 2).t_()
+    return a * len(a)
+
+
+def asks_for_a_parameter(self, x):
+    y = self.weight if x.sum() < 0 else x * 2
+    return x * isinstance(y, nn.Parameter)
+
+
+def writes_a_listed_weight(self, x):
+    targets = [x * 1]
+    if x.sum() < 0:
+        targets.append(self.weight)
+    torch._foreach_add_(targets, 1.0)
+    return targets[0]
+
+
+def exits(self, x):
+    if x.sum() < 0:
+        sys.exit("negative")
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        seeds_itself,
+        reshapes_an_alias,
+        asks_for_a_parameter,
+        writes_a_listed_weight,
+        exits,
+    ],
+)
+def test_side_that_a_join_would_get_wrong_is_refused_at_run_time(function):
+    model = module_of(function, weight=nn.Parameter(ONE.clone(), requires_grad=False))
+    program, _ = check_program(model, (ONE,))
+    with pytest.raises((wick.GuardError, wick.InputError)):
+        program(-ONE)
+    assert torch.equal(model.weight, ONE)
 
 
 def test_state_on_the_other_side_is_not_captured():

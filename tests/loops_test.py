@@ -189,6 +189,30 @@ def branches_after_the_loop(x):
     return y.exp() if y[0] == n * n else y
 
 
+def makes_tensors_of_lists(x):
+    kept = [i for i in range(len(x)) if x[i, 0] > 0]
+    y = x.clone()
+    y[kept] = 0
+    firsts = torch.tensor([row[0] * 2 for row in x])
+    return x[kept], y, firsts, torch.LongTensor(kept), torch.tensor([[0] + kept])  # noqa: RUF005
+
+
+def catches_a_bad_index(x):
+    rows = [row * 2 for row in x]
+    try:
+        return rows[2]
+    except IndexError:
+        return rows[0]
+
+
+def drops_what_is_close(x):
+    kept = []
+    while len(x) > 0:
+        kept.append(x[0])
+        x = x[((x[1:] - x[0]).norm(dim=1) > 2).nonzero().squeeze(1) + 1]
+    return torch.stack(kept)
+
+
 def cuts_into_pieces(x):
     return torch.cat([piece - piece.mean() for piece in torch.split(x, 2)])
 
@@ -215,6 +239,9 @@ LOOPS = [
     leaves_nested_loops,
     draws_on_each_turn,
     branches_after_the_loop,
+    makes_tensors_of_lists,
+    catches_a_bad_index,
+    drops_what_is_close,
     cuts_into_pieces,
 ]
 
@@ -230,6 +257,25 @@ def test_loop(function, first):
 
 def test_list_is_extended_for_all_that_refer_to_it():
     check_program(module_of(extends_a_shared_list), *CALLS)
+
+
+def test_list_that_pytorch_reads_by_itself_is_guarded():
+    model = module_of(lambda x: torch.DoubleTensor([v * 2 for v in x[:, 0].tolist()]))
+    program, _ = check_program(model, CALLS[0])
+    with pytest.raises(wick.GuardError):
+        program(CALLS[0][0] + 1)
+
+
+def test_iterator_that_each_turn_advances_is_not_frozen():
+    def forward(x):
+        signs = itertools.cycle([1.0, -2.0])
+        for _ in range(3):
+            next(signs)
+        for _ in x:
+            x = x + next(signs)
+        return x
+
+    check_program(module_of(forward), CALLS[1], *CALLS[:3])
 
 
 def test_example_without_turns():

@@ -117,7 +117,7 @@ class TracedTensor(torch.Tensor):
         return int(self.item())
 
     @property
-    def _is_param(self) -> bool:
+    def _is_param(self) -> bool:  # type: ignore[override]
         """What `isinstance(self, nn.Parameter)` asks."""
         if id(self) in maybe_parameters:
             _C.refuse("the model asks whether a branch has given a parameter", "", "")

@@ -13,7 +13,12 @@ from wick._flow.sequences import as_index, is_traced, length_of
 from wick._traced_numbers import TracedInt
 
 _MODULE_LISTS = (nn.ModuleList, nn.Sequential, nn.ParameterList)
-_DICT_VIEWS = (dict, type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (
+    dict,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 _MAX_ENTRIES = 256
 
 

@@ -198,7 +198,7 @@ class LoopRecording:
         self._state.put(carried.build(carried.named(results)))
 
     def _run_example(self, carried: _Carried) -> tuple[_C.Path, Sample, list[Any]]:
-        """Takes the example's own turns, so that what follows has its true values."""
+        """Takes the example's own turns, for the true values after the loop."""
         log_mark = _C.current_log().mark()
         path = _C.begin_path(self._visit.tag, True)
         try:

@@ -4,7 +4,7 @@ import collections
 import enum
 import re
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -85,7 +85,8 @@ def _describe_option(group: list[tuple[Any, Any]]) -> str:
     value = next(value for _, value in group if value is not _ABSENT)
     if value is MISSING:
         return "is unset"
-    return f"is {value if value is None or type(value) is bool else value.__class__.__name__}"
+    is_named = value is None or type(value) is bool
+    return f"is {value if is_named else value.__class__.__name__}"
 
 
 def _is_equal(a: Any, b: Any) -> bool:
@@ -133,11 +134,12 @@ class Merger:
     ) -> None:
         """`is_old` tells what existed before the paths, and so has an identity to keep.
 
-        With `keeps_identity`, that goes for tensors too. With `loose`, leaves of any kind merge: nothing may compute on the result.
+        With `keeps_identity`, that goes for tensors too.
+        With `loose`, leaves of any kind merge: nothing may compute on the result.
         """
         self.columns: list[list[Any]] = []
         self._names: list[str] = []
-        self.outline: list[Hashable] = []  # Equal if two merges have the same form.
+        self.outline: list[Any] = []  # Equal if two merges have the same form.
         self.most_kinds = 0  # In one Choice, beside bools and being unset.
         self._is_old = is_old
         self._keeps_identity = keeps_identity
@@ -155,7 +157,9 @@ class Merger:
             ):
                 maybe_parameters[id(value)] = value
             # Rewriting makes names such as `_wick_broke_1`.
-            words = re.findall(r"(?!the\b)\b[^\W]+", re.sub(r"_wick_(\w+?)_\d+", r"\1", name))
+            words = re.findall(
+                r"(?!the\b)\b[^\W]+", re.sub(r"_wick_(\w+?)_\d+", r"\1", name)
+            )
             _C.set_name(value, "_".join(words))
         return Leaves(values, {})
 
@@ -183,7 +187,7 @@ class Merger:
             is_atom = not is_varying and not self._can_open(first)
             if is_shared or is_atom or self._is_old(first):
                 return self._keep(first)
-        kinds = {leaf_kind(value) for value in present}
+        kinds: set[Any] = {leaf_kind(value) for value in present}
         if self._loose:
             kinds = {
                 torch.Tensor if isinstance(value, torch.Tensor) else leaf_kind(value)

@@ -35,9 +35,10 @@ def _plain_places(name: str) -> dict[int | str, bool]:
         for index, argument in enumerate(schema.arguments):
             kind, is_whole = argument.real_type, True
             while kind.kind() in ("OptionalType", "ListType"):
-                is_whole &= kind.kind() != "ListType" or bool(argument.N)
+                is_whole &= kind.kind() != "ListType" or bool(argument.N)  # type: ignore[attr-defined]
                 kind = kind.getElementType()
-            places = {argument.name} if argument.kwarg_only else {argument.name, index}
+            places: set[int | str] = {argument.name, index}
+            places -= {index} if argument.kwarg_only else set()
             # Which dimension is meant may decide the rank, so it is worth a path.
             if kind.kind() in ("SymIntType", "NumberType") or "dim" in argument.name:
                 symbolic |= places

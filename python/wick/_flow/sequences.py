@@ -276,7 +276,7 @@ class TracedList(_Traced, list):  # type: ignore[type-arg]
         assign_list(self, self[::-1])
 
     def insert(self, index: Any, item: Any) -> None:
-        assign_list(self, self[:index] + [item] + self[index:])
+        assign_list(self, _spliced(self[:index], item, self[index:]))
 
     def pop(self, index: Any = -1) -> Any:
         item = self[index]
@@ -297,11 +297,17 @@ class TracedList(_Traced, list):  # type: ignore[type-arg]
             _thawed("__setitem__")(self, index, item)
         else:
             before, after = self._around(self._checked(index))
-            assign_list(self, before + [item] + after)
+            assign_list(self, _spliced(before, item, after))
 
     def _checked(self, index: Any) -> Any:
         require_in_range(index := as_index(index), length_of(self))
         return index
+
+
+def _spliced(before: list[Any], item: Any, after: list[Any]) -> list[Any]:
+    before.append(item)
+    extend(before, after)
+    return before
 
 
 def _thawed(name: str) -> Callable[..., Any]:

@@ -35,7 +35,7 @@ def cut(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def to_list(tensor: torch.Tensor) -> Any:
     if (
         tensor.dim() != 1
-        or type(tensor.size(0)) is not TracedInt
+        or not isinstance(tensor.size(0), TracedInt)
         or tensor.is_complex()
     ):
         return (
@@ -51,8 +51,12 @@ def item(tensor: torch.Tensor) -> Any:
 
 
 def _dtype_of(kind: Any) -> torch.dtype:
-    dtypes = {bool: torch.bool, int: torch.int64, float: torch.get_default_dtype()}
-    return dtypes.get(kind, kind)
+    dtypes: dict[Any, torch.dtype] = {
+        bool: torch.bool,
+        int: torch.int64,
+        float: torch.get_default_dtype(),
+    }
+    return kind if isinstance(kind, torch.dtype) else dtypes[kind]
 
 
 def _sizes_of(data: Any, leaves: list[Any]) -> list[int] | None:
@@ -103,19 +107,20 @@ def _from_numbers(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
     kinds = [_dtype_of(getattr(leaf, "dtype", leaf.__class__)) for leaf in leaves]
     numbers = [_C.item(x) if isinstance(x, torch.Tensor) else x for x in leaves]
     dtype = dtype or functools.reduce(torch.promote_types, kinds)
-    return _C.apply_to_list("from_list", numbers, dtype).view(sizes)
+    flat: torch.Tensor = _C.apply_to_list("from_list", numbers, dtype)
+    return flat.view(sizes)
 
 
 def make_tensor(native: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """For `torch.tensor`, `torch.as_tensor` and `new_tensor`."""
     like = getattr(native, "__self__", None)
-    options = {"dtype": None, "device": torch.get_default_device()}
+    options: dict[str, Any] = {"dtype": None, "device": torch.get_default_device()}
     if isinstance(like, torch.Tensor):
         options = {"dtype": like.dtype, "device": like.device}
     options |= {name: value for name, value in kwargs.items() if value is not None}
     if len(args) != 1 or options.keys() != {"dtype", "device"}:
         return native(*args, **kwargs)
-    made = _from_numbers(args[0], options["dtype"])  # type: ignore[arg-type]
+    made = _from_numbers(args[0], options["dtype"])
     return native(*args, **kwargs) if made is None else made.to(options["device"])
 
 
