@@ -2,8 +2,6 @@
 
 import ast
 import dataclasses
-import functools
-import linecache
 import types
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,9 +13,10 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from wick._export import merge
 from wick._export.signals import Refusal, Site
-from wick._export.state import UNBOUND, Changes, Place, State, model_frames
+from wick._export.state import UNBOUND, Changes, State, model_frames
 from wick._export.trace import Checkpoint, Trace
-from wick._locations import Location, Locator
+from wick._locations import Location, Locator, syntax_of
+from wick._snapshot import Place
 
 NEEDS_A_VALUE = (GuardOnDataDependentSymNode, DataDependentOutputException)
 
@@ -42,17 +41,9 @@ class Lessons:
     first_refusal: Refusal | None = None
 
 
-@functools.lru_cache(maxsize=64)
-def _statements(source: str) -> list[ast.Try | ast.Raise | ast.Assert]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError):
-        return []
-    return [n for n in nodes if isinstance(n, ast.Try | ast.Raise | ast.Assert)]
-
-
 def _statements_of(file: str) -> list[ast.Try | ast.Raise | ast.Assert]:
-    return _statements("".join(linecache.getlines(file)))
+    nodes = ast.walk(syntax_of(file))
+    return [n for n in nodes if isinstance(n, ast.Try | ast.Raise | ast.Assert)]
 
 
 def _covers(first: ast.stmt, last: ast.stmt, line: int) -> bool:

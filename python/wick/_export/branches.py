@@ -21,7 +21,7 @@ from wick._export.merge import Column, Merger, Mismatch
 from wick._export.outline import Outliner, Subgraph, find_outside_writes
 from wick._export.signals import Refusal, Restart, Site, Unjoinable
 from wick._export.state import Changes, State
-from wick._export.trace import Checkpoint, Region, Truth
+from wick._export.trace import CHECK, Checkpoint, Region, Truth
 from wick._semantics import Thunk, Variables
 
 _MOST_FORKS = 256
@@ -197,7 +197,7 @@ class Branches:
             written = set(map(effects.memory_of, effects.written_by(node)))
             sets_mode = node.op == "call_function" and not hasattr(node.target, "tags")
             sets_mode &= node.meta.get("val") is None
-            is_check = node.target is torch.ops.aten._assert_scalar.default
+            is_check = node.target is CHECK
             if node in needed or written & read or sets_mode or is_check:
                 if written - inside or effects.is_random(node, self._trace.tracer.root):
                     reason = fork.reason
@@ -340,6 +340,7 @@ class Branches:
         ]
         trace.erase([node for region in regions for node in region.nodes])
 
+        operands = tuple(outliner.apart(operands))
         if torch.is_grad_enabled():  # The backward needs the values from before.
             clone, bases = torch.ops.aten.clone.default, written.values()
             operands = tuple(
@@ -364,4 +365,4 @@ class Branches:
 
 
 def _has_checks(region: Region) -> bool:
-    return any("assert" in str(node.target) for node in region.nodes)
+    return any(node.target is CHECK for node in region.nodes)

@@ -32,7 +32,9 @@ def _number(value: Any) -> Any:
 
 
 class Calls:
-    def __init__(self, attempt: Attempt, branches: Branches, collect: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, attempt: Attempt, branches: Branches, collect: Callable[[Any], Any]
+    ) -> None:
         """`collect` makes a list of a sequence's items, in a loop of the graph."""
         self._collect = collect
         self._attempt, self._branches, self._trace = attempt, branches, attempt.trace

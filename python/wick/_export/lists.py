@@ -146,7 +146,7 @@ class Rooms:
         self._planned = []
         for grown in {id(grown): grown for grown, _ in turn}.values():
             depths = [depth for each, depth in turn if each is grown]
-            if grown.count is None and state.reaches(grown) and None not in depths:
+            if grown.count is None and state.has_seen(grown) and None not in depths:
                 self._planned.append((grown, depths))
         return bool(self._planned) and self._most_turns is not None
 
@@ -191,7 +191,7 @@ class Lists:
             return False
         found = [each for each in self._grown if self._is_replaced(each[0], paths)]
         for place in dict.fromkeys(place for path in paths for place in path):
-            if type(place.owner) is list and not attempt.lasting.reaches(place.owner):
+            if type(place.owner) is list and not attempt.lasting.has_seen(place.owner):
                 versions = [path.get(place, place.saved) for path in paths]
                 if len(set(map(len, versions))) > 1:
                     found.append((place.owner, [i for v in versions for i in v]))
@@ -201,7 +201,7 @@ class Lists:
         attempt.undo(state, point, site)
         attempt.loosened.append(site.location)
         for items, samples in found:
-            if state.reaches(items):
+            if state.has_seen(items):
                 self._replace(state, items, samples, site)
         return True
 
@@ -248,6 +248,6 @@ class Lists:
         grown.extend(items)
         state.replace(items, grown)
         self._grown.append((items, samples))
-        if held_by(model_frames(attempt.entry)).reaches(items):
+        if held_by(model_frames(attempt.entry)).has_seen(items):
             attempt.lessons.fixed.add(site.location)
             raise Restart

@@ -173,7 +173,7 @@ class _Loop:
         mutated = [
             len(starts) + i for i, n in enumerate(operands) if n in written.values()
         ]
-        has_gradients = torch.is_grad_enabled()
+        operands, has_gradients = outliner.apart(operands), torch.is_grad_enabled()
         if has_gradients and (mutated or changes_size):
             has_gradients = False
             attempt.warnings.append(

@@ -13,9 +13,10 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from wick._export.signals import Site
-from wick._export.state import UNBOUND, Changes, Place, State
+from wick._export.state import UNBOUND, Changes, State
 from wick._export.trace import Trace, Truth
 from wick._semantics import UNSET
+from wick._snapshot import Place
 
 # Makes a variable's value from one value for each column.
 Builder = Callable[[Sequence[Any]], Any]
@@ -314,7 +315,7 @@ class Merger:
             return self._trace.is_available(value)
         if type(value) in _SYMBOLIC:
             return value in self._trace.tracer.symnode_tracker
-        return self._state.reaches(value) or _take_apart(value) is None
+        return self._state.has_seen(value) or _take_apart(value) is None
 
     def _add(self, column: Column) -> Builder:
         index = len(self.columns)
@@ -355,7 +356,7 @@ class Merger:
     ) -> Builder:
         first = present[0]
         older = [
-            v for v in present if not isinstance(v, tuple) and self._state.reaches(v)
+            v for v in present if not isinstance(v, tuple) and self._state.has_seen(v)
         ]
         is_object = not isinstance(first, list | tuple | dict)
         if is_object and len(older) == len(present):

@@ -51,11 +51,17 @@ class Outliner:
         """Operands are tensors or ints, so a bool or a float travels in a tensor."""
         if number not in self._carriers:
             dtype = _CARRIER[type(number.meta["val"])]
-            node = self.trace.add(aten.scalar_tensor.default, number, dtype=dtype)
-            with proxy_tensor.disable_proxy_modes_tracing():
-                node.meta["val"] = torch.empty((), dtype=dtype)
-            self._carriers[number] = node
+            self._carriers[number] = self.trace.tensor_of(number, dtype)
         return self._carriers[number]
+
+    def apart(self, operands: Sequence[Node]) -> list[Node]:
+        """Operands may not share memory, so views beside their base are copied."""
+        tensors = [node for node in operands if effects.holds_tensor(node)]
+        tensors.sort(key=lambda node: effects.viewed_by(node) is None)
+        kept = {effects.memory_of(node): node for node in tensors}.values()
+        shared = set(tensors).difference(kept)
+        clone = aten.clone.default
+        return [self.trace.call(clone, n) if n in shared else n for n in operands]
 
     def attach(self, name: str, module: GraphModule) -> Node:
         root = self.trace.tracer.root

@@ -99,5 +99,5 @@ def watch_copies(attempt: Attempt, merger: Merger, site: Site) -> None:
     """A list that was copied for a variable may still be held by another."""
     if merger.copied:
         held = held_by(model_frames(attempt.entry))
-        if any(map(held.reaches, merger.copied)):
+        if any(map(held.has_seen, merger.copied)):
             attempt.watch([*merger.copied, *merger.copies], site)

@@ -9,35 +9,26 @@ from typing import Any
 
 import torch
 
-from wick import _snapshot
 from wick._export.trace import SYMBOLIC
 from wick._locations import is_plumbing
 from wick._semantics import Variables, cells_of
+from wick._snapshot import MISSING, Place, Snapshot
 
-UNBOUND = _snapshot._MISSING
-Place = _snapshot._Place
+UNBOUND = MISSING
 Changes = dict[Place, Any]
 
 _OPAQUE = (torch.Tensor, torch.Size, torch.fx.Tracer, torch.fx.Node, *SYMBOLIC)
 
 
-def _is_wicks(thing: Any) -> bool:
-    return str(thing.__module__).startswith("wick.")
-
-
-class State(_snapshot.Snapshot):
+class State(Snapshot):
     """All that `roots` reach, as it is now."""
 
     def __init__(
         self, roots: Sequence[Any], variables: Variables, /, **named: Any
     ) -> None:
-        self._variables: set[tuple[int, str]] = set()
         self._live = {id(cell) for cell in cells_of(variables.live).values()}
         self._dead = {id(cell) for cell in cells_of(variables.dead).values()}
         super().__init__(**{"a value": (*roots, *variables)}, **named)
-
-    def reaches(self, value: Any) -> bool:
-        return id(value) in self._seen
 
     def values(self) -> Iterable[Any]:
         return self._seen.values()
@@ -57,23 +48,19 @@ class State(_snapshot.Snapshot):
 
     def changes(self) -> Changes:
         """What has changed and may still be read."""
-        touched = self._touched()
+        touched = self.touched()
         return {p: p.read() for p in touched if id(p.owner) not in self._dead}
 
     def find_used_iterator(self) -> str | None:
-        used = (p for p in self._touched() if isinstance(p, _snapshot._Iterator))
+        used = (p for p in self.touched() if not p.can_restore)
         return next((place.label for place in used), None)
 
     def write(self, place: Place, contents: Any) -> None:
-        if contents is UNBOUND and place.read() is UNBOUND:
-            return
-        saved, place.saved = place.saved, contents
-        place.restore()
-        place.saved = saved
+        place.write(contents)
         if (module := self.module_with_buffers(place)) is not None:
             # Export learns of a new buffer through the module's `__setattr__`.
             for name, buffer in contents.items():
-                if buffer is not saved.get(name):
+                if buffer is not place.saved.get(name):
                     setattr(module, name, buffer)
 
     def module_with_buffers(self, place: Place) -> torch.nn.Module | None:
@@ -88,29 +75,19 @@ class State(_snapshot.Snapshot):
             held = place.saved
             if held is old:
                 self.write(place, new)
-            elif isinstance(place, _snapshot._Entries):
+            elif place.holds == "entries":
                 if any(value is old for value in held.values()):
                     self.write(
                         place, {k: new if v is old else v for k, v in held.items()}
                     )
-            elif isinstance(place, _snapshot._Items) and any(v is old for v in held):
+            elif place.holds == "items" and any(v is old for v in held):
                 self.write(place, [new if value is old else value for value in held])
 
-    def _add_variable(self, label: str, owner: Any, name: str) -> None:
-        if (id(owner), name) not in self._variables:
-            self._variables.add((id(owner), name))
-            super()._add_variable(label, owner, name)
-
     def _visit(self, label: str, value: Any) -> None:
-        is_machinery = _is_wicks(type(value)) and not dataclasses.is_dataclass(value)
+        is_wicks = str(type(value).__module__).startswith("wick.")
+        is_machinery = is_wicks and not dataclasses.is_dataclass(value)
         if not is_machinery and not isinstance(value, _OPAQUE):
             super()._visit(label, value)
-
-    def _visit_function(self, function: types.FunctionType) -> None:
-        if _is_wicks(function) or not is_plumbing(function.__code__.co_filename):
-            for name, cell in cells_of(function).items():
-                self._add_variable(name, cell, "cell_contents")
-        super()._visit_function(function)
 
 
 def model_frames(entry: types.CodeType) -> Iterator[types.FrameType]:

@@ -22,6 +22,7 @@ from wick._export.signals import Entangled, Site
 from wick._semantics import cells_of
 
 Truth = bool | torch.SymBool
+CHECK = torch.ops.aten._assert_async.msg
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 _RELATIONS: dict[Any, Callable[..., Any]] = {
@@ -170,6 +171,11 @@ class Trace:
             node.meta["val"] = target(*values)
         return node
 
+    def tensor_of(self, number: Node, dtype: torch.dtype) -> Node:
+        node = self.add(torch.ops.aten.scalar_tensor.default, number, dtype=dtype)
+        node.meta["val"] = self.blank((), dtype, torch.device("cpu"))
+        return node
+
     def bind(self, node: Node, value: Any) -> None:
         proxy = torch.fx.Proxy(node, self.tracer)
         proxy_tensor.track_tensor_tree(value, proxy, constant=None, tracer=self.tracer)
@@ -287,8 +293,8 @@ class Trace:
     def require(self, test: torch.SymBool, answer: bool, message: str) -> None:
         """Adds a run-time check."""
         holds = self.node_of(test if answer else torch.sym_not(test))
-        check = self.add(torch.ops.aten._assert_scalar.default, holds, message)
-        check.meta["_fx_runtime_assert_preserve"] = True
+        # On a tensor, so that a later trace does not take it to hold on all paths.
+        self.add(CHECK, self.tensor_of(holds, torch.bool), message)
         self.note(test, answer)
 
     def is_shared(self, node: Node, inside: set[Node]) -> bool:
