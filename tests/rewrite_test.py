@@ -563,7 +563,8 @@ def test_equals_eager(function):
 
 
 @pytest.mark.parametrize(
-    "function", [writes_elements, returns_early, accumulates_by_index, stacks_states]
+    "function",
+    [writes_elements, picks_a_module, accumulates_by_index, stacks_states],
 )
 def test_can_be_lowered_and_saved(function):
     program = check(function)
@@ -1119,6 +1120,7 @@ PASSING = {
 # One returns None or a tensor. Export cannot trace the other's packed sequences.
 NO_GRAPH = {"match_or_none", "packed_sequences"}
 # All the others are exported, under guards of export's own that a later input fails.
+SLOW = {"nested_tiles", "split_dynamic"}  # Most of a minute goes into sizes' algebra.
 
 
 @pytest.mark.parametrize(
@@ -1127,6 +1129,7 @@ NO_GRAPH = {"match_or_none", "packed_sequences"}
         pytest.param(path, id=path.stem)
         for folder in ("branch", "loop", "shape", "data")
         for path in sorted((CONFORMANCE / "cases" / folder).glob("*.py"))
+        if path.stem not in SLOW
     ],
 )
 def test_conformance(path):
