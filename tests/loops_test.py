@@ -194,7 +194,24 @@ def makes_tensors_of_lists(x):
     y = x.clone()
     y[kept] = 0
     firsts = torch.tensor([row[0] * 2 for row in x])
-    return x[kept], y, firsts, torch.LongTensor(kept), torch.tensor([[0] + kept])  # noqa: RUF005
+    return x[kept], y, firsts, torch.LongTensor(kept), torch.tensor([[0, *kept]])
+
+
+def skips_what_it_has_seen(x):
+    seen = []
+    for row in x:
+        if (best := int(row.argmax())) not in seen:
+            seen.append(best)
+    return seen
+
+
+def reduces_generators(x):
+    total = sum(row * 2 for row in x) + max(row.sum() for row in x)
+    return torch.stack((total, *tuple(row.exp() for row in x if row[0] > 0), x[0]))
+
+
+def repeats_a_list(x):
+    return torch.tensor([1] * len(x) + (12 - len(x)) * [0, 2])
 
 
 def catches_a_bad_index(x):
@@ -240,6 +257,9 @@ LOOPS = [
     draws_on_each_turn,
     branches_after_the_loop,
     makes_tensors_of_lists,
+    skips_what_it_has_seen,
+    reduces_generators,
+    repeats_a_list,
     catches_a_bad_index,
     drops_what_is_close,
     cuts_into_pieces,
@@ -271,8 +291,9 @@ def test_iterator_that_each_turn_advances_is_not_frozen():
         signs = itertools.cycle([1.0, -2.0])
         for _ in range(3):
             next(signs)
+        steps = map(float, range(99))
         for _ in x:
-            x = x + next(signs)
+            x = x + next(signs) * next(steps)
         return x
 
     check_program(module_of(forward), CALLS[1], *CALLS[:3])

@@ -106,6 +106,9 @@ class Semantics:
     def function(self, body: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         return body(*arguments)
 
+    def unpacked(self, iterable: Iterable[Any], kind: type) -> Any:
+        return [*iterable] if kind is list else (*iterable,)
+
     def callee(self, called: Any) -> Any:
         return called
 

@@ -22,7 +22,7 @@ from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
 
 MISSING = object()
-_IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, torch.dtype}
+_IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, range, torch.dtype}
 # Their objects belong to the process and change by themselves.
 _SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing"}
 _SERVICES |= {"threading", "_thread", "_io", "socket", "weakref"}

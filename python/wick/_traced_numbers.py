@@ -12,6 +12,7 @@ import torch
 
 from wick import _C
 from wick._messages import defer, is_formatting_a_message
+from wick._semantics import current
 
 
 def _show(number: Any, spec: str) -> str:
@@ -53,6 +54,16 @@ def _unary(primitive: str) -> Callable[[Any], Any]:
 
 def _concrete(native: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda self: native(_C.fix(self))
+
+
+def _or_repeating(multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        repeat = getattr(current(), "repeat", None)
+        if type(self) is TracedInt and type(other) is list and repeat:
+            return repeat(other, self)
+        return multiply(self, other)
+
+    return method
 
 
 def _masked(number: Any, mask: int) -> Any:
@@ -133,6 +144,8 @@ def _add_operators() -> None:
         primitive = name if name in recorded else None
         methods[name] = _binary(primitive, native)
         methods[f"r{name}"] = _binary(primitive, native, reflected=True)
+    for name in ("mul", "rmul"):
+        methods[name] = _or_repeating(methods[name])
     methods["and"] = _by_power_of_two(methods["and"], _masked)
     methods["rshift"] = _by_power_of_two(
         methods["rshift"], lambda n, bits: n // 2**bits

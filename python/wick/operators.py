@@ -27,6 +27,7 @@ __all__ = [
     "or_",
     "raised",
     "read",
+    "unpacked",
     "watcher",
     "while_",
 ]
@@ -114,6 +115,11 @@ def function(body: Callable[..., Any], /, *arguments: Any) -> Any:
 def callee(called: Any) -> Any:
     """Stands around what a call calls: `callee(len)(x)`."""
     return current().callee(called)
+
+
+def unpacked(iterable: Iterable[Any], as_tuple: bool) -> Any:
+    """`[*iterable]` or `(*iterable,)`."""
+    return current().unpacked(iterable, tuple if as_tuple else list)
 
 
 def indexable(container: Any) -> Any:

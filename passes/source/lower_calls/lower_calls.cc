@@ -1,6 +1,8 @@
 #include "passes/source/lower_calls/lower_calls.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "passes/manager/registry.h"
 #include "passes/source/builder.h"
@@ -61,6 +63,37 @@ Expr* Lower(Builder& builder, Subscript& item) {
   return &item;
 }
 
+template <typename Display>
+Expr* Lower(Builder& builder, Display& display) {
+  const auto stars = std::ranges::count_if(display.elts, &Expr::Is<Starred>);
+  // Each part of the sum nests one deeper.
+  constexpr int kMostStars = 8;
+  if (display.ctx != Context::kLoad || stars == 0 || stars > kMostStars)
+    return nullptr;
+  const ConstantKind is_tuple = Display::kKind == Kind::kTuple
+                                    ? ConstantKind::kTrue
+                                    : ConstantKind::kFalse;
+  Expr* sum = nullptr;
+  for (auto next = display.elts.begin(); next != display.elts.end();) {
+    Expr* part = nullptr;
+    if (auto* starred = (*next)->template As<Starred>()) {
+      part = builder.CallOperator(
+          display.range, "unpacked",
+          {starred->value, builder.Literal(display.range, is_tuple)});
+      ++next;
+    } else {
+      const auto end = std::find_if(next, display.elts.end(),
+                                    std::mem_fn(&Expr::Is<Starred>));
+      part = builder.New<Display>(display.range,
+                                  std::vector(std::exchange(next, end), end));
+    }
+    sum =
+        sum ? builder.New<BinOp>(display.range, sum, BinaryOperator::kAdd, part)
+            : part;
+  }
+  return sum;
+}
+
 }  // namespace
 
 absl::StatusOr<bool> LowerCalls(Tree& tree) {
@@ -68,6 +101,8 @@ absl::StatusOr<bool> LowerCalls(Tree& tree) {
   return RewriteExpressions(builder, *tree.root, [&](Expr& expr) -> Expr* {
     if (auto* call = expr.As<Call>()) return Lower(builder, *call);
     if (auto* item = expr.As<Subscript>()) return Lower(builder, *item);
+    if (auto* list = expr.As<List>()) return Lower(builder, *list);
+    if (auto* tuple = expr.As<Tuple>()) return Lower(builder, *tuple);
     return nullptr;
   });
 }

@@ -10,6 +10,7 @@ namespace wick {
 // and whatever else would force a value. Which is which shows only at run time.
 //
 //   f(a)[i]  =>  _wick.indexable(_wick.callee(f)(a))[i]
+//   [a, *b]  =>  [a] + _wick.unpacked(b, False)
 absl::StatusOr<bool> LowerCalls(syntax::Tree& tree);
 
 }  // namespace wick

@@ -16,6 +16,13 @@ TEST(LowerCallsTest, WrapsCallsAndComputedIndices) {
         _wick.callee(a.g)(_wick.callee(len)(x)))[i])[:n])py");
 }
 
+TEST(LowerCallsTest, AddsUpWhatADisplayUnpacks) {
+  ExpectSourceRewrite(kPass, R"py(
+    lambda: [a, b, *c, (*d,)])py",
+                      R"py(
+    lambda: [a, b] + _wick.unpacked(c, False) + [_wick.unpacked(d, True)])py");
+}
+
 TEST(LowerCallsTest, LeavesSuperLiteralsStoresAndAnnotations) {
   ExpectSourceUnchanged(kPass, R"py(
     def f(x: T[i] = g()):

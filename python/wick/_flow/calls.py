@@ -13,14 +13,15 @@ import torch
 from wick import _C, operators
 from wick._flow import iterables, numbers, plain_arguments, sequences, tensors
 from wick._flow.explorer import Explorer
-from wick._flow.iterables import TracedRange, as_indexed
+from wick._flow.frames import raise_for_model
+from wick._flow.iterables import Generated, TracedRange, as_indexed
 from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
 
 
 def varies_in_length(iterable: Any) -> bool:
     indexed = as_indexed(iterable)
-    return indexed is not None and indexed.is_traced
+    return type(iterable) is Generated or (indexed is not None and indexed.is_traced)
 
 
 def _length(sized: Any, /) -> Any:
@@ -75,8 +76,13 @@ def _extreme(explorer: Explorer, native: Any, /, *args: Any, **kwargs: Any) -> A
     if kwargs or not args:
         return native(*args, **kwargs)
     if len(args) == 1 and varies_in_length(args[0]):
-        items = _collect(list, args[0])
-        return _fold(functools.partial(_extreme, explorer, native), items[1:], items[0])
+
+        def better(best: Any, item: Any) -> Any:
+            return item if best is None else _extreme(explorer, native, best, item)
+
+        if (best := _fold(better, args[0], None)) is None:
+            raise_for_model(ValueError(f"{native.__name__}() arg is an empty sequence"))
+        return best
     values = list(args[0] if len(args) == 1 else args)
     if not any(isinstance(value, TracedNumber | TracedTensor) for value in values):
         return native(values)

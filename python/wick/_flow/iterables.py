@@ -114,6 +114,16 @@ class View:
         return next(self._iterator)
 
 
+class Generated:
+    """A generator expression over something whose length varies."""
+
+    def __init__(self, source: Any, make: Callable[[Any], Any]) -> None:
+        self.source, self.make = source, make
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.make(self.source))
+
+
 def as_indexed(iterable: Any) -> Indexed | None:
     """None for what must be run through to be known, such as a generator."""
     kind = type(iterable)

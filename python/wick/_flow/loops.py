@@ -27,7 +27,7 @@ class MustUnroll(Unmergeable):
     """No later turn would fare better."""
 
 
-class _TestHasEffects(Exception):
+class _TestHasEffects(MustUnroll):
     pass
 
 
@@ -71,7 +71,7 @@ class _Carried:
         return (self.outline, self.types) == (other.outline, other.types)
 
 
-class LoopRecording:
+class _LoopRecording:
     """Records the body again and again, each time for all that the last one left."""
 
     def __init__(
@@ -85,23 +85,11 @@ class LoopRecording:
         self._may_peel = False
 
     def run(self, may_peel: bool) -> None:
-        """Raises Unmergeable, with nothing changed, if it cannot be one node.
-
-        With `may_peel`, also if a turn that is sure to run changes a variable's kind.
-        """
         self._may_peel = may_peel
         try:
             self._settle()
-        except _TestHasEffects:
-            pass
-        else:
-            return
         finally:
             _C.abandon(self._heads)
-        rotated = _with_test_in_turn(self._loop)
-        LoopRecording(self._explorer, self._truth, rotated, self._visit).run(
-            may_peel=False
-        )
 
     def _merger(self) -> Merger:
         return self._explorer.merger(self._state, in_loop=True)
@@ -139,7 +127,7 @@ class LoopRecording:
             at_head = State(self._roots, loop.own)
             goes_on = self._truth(loop.test, loop.own, must_join=True)
             if not at_head.is_unchanged(at_head.take()):
-                raise _TestHasEffects
+                raise _TestHasEffects("a loop's test changes something")
             if goes_on is False:
                 return None
             self._may_peel &= goes_on is True
@@ -240,3 +228,19 @@ def _with_test_in_turn(loop: Loop) -> Loop:
             semantics.branch(loop.test, loop.turn, stop, own)
 
     return Loop(loop.site, lambda: current().read(goes_on), turn, own)
+
+
+def record_loop(
+    explorer: Explorer,
+    truth: Callable[..., Any],
+    loop: Loop,
+    visit: Visit,
+    may_peel: bool,
+) -> None:
+    """Raises Unmergeable, with nothing changed, if it cannot be one node.
+
+    With `may_peel`, also if a turn that is sure to run changes a variable's kind.
+    """
+    with contextlib.suppress(_TestHasEffects):
+        return _LoopRecording(explorer, truth, loop, visit).run(may_peel)
+    return _LoopRecording(explorer, truth, _with_test_in_turn(loop), visit).run(False)

@@ -1,6 +1,7 @@
 """What the operators of rewritten code mean during capture."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,8 +9,9 @@ from wick import _C
 from wick._flow import calls, indexing, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer
-from wick._flow.iterables import View, as_indexed
-from wick._flow.loops import Loop, LoopRecording, MustUnroll
+from wick._flow.frames import instructions_from
+from wick._flow.iterables import Generated, View, as_indexed
+from wick._flow.loops import Loop, MustUnroll, record_loop
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
 from wick._flow.plan import Site
 from wick._flow.state import NO_LOCALS, Locals
@@ -153,7 +155,20 @@ class RecordingSemantics(Semantics):
     ) -> Any:
         if not calls.varies_in_length(iterable):
             return make(iterable)
-        return self.comprehension(iterable, lambda some: list(make(some)), False)
+        return Generated(iterable, make)
+
+    def unpacked(self, iterable: Iterable[Any], kind: type) -> Any:
+        return self.callee(kind)(iterable)
+
+    def repeat(self, items: list[Any], count: Any) -> Any:
+        """`items * count`, or NotImplemented if it needs a plain count."""
+        caller = sys._getframe(2)
+        is_in_place = (
+            instructions_from(caller.f_code, caller.f_lasti)[0].argrepr == "*="
+        )
+        if is_in_place or not items or sequences.Rows.of(items) is None:
+            return NotImplemented
+        return self.comprehension(self.callee(range)(count), lambda _: items, False)
 
     def _for(
         self,
@@ -163,6 +178,14 @@ class RecordingSemantics(Semantics):
         stop: Thunk | None,
         own: Locals,
     ) -> None:
+        if type(iterable) is Generated:
+            source, make = iterable.source, iterable.make
+
+            def take(item: Any) -> None:
+                for made in make((item,)):
+                    body(made)
+
+            return self._for(make.__code__, source, take, stop, own)
         indexed = as_indexed(iterable)
         if indexed is None:
             for item in iterable:
@@ -248,9 +271,8 @@ class RecordingSemantics(Semantics):
             visit.is_loop, visit.is_optional = True, is_optional
             if visit.gave_up is None:
                 try:
-                    LoopRecording(self.explorer, self.truth, loop, visit).run(
-                        may_peel=tries_left > _MAX_PEELED
-                    )
+                    may_peel = tries_left > _MAX_PEELED
+                    record_loop(self.explorer, self.truth, loop, visit, may_peel)
                 except Unmergeable as error:
                     self.explorer.give_up(visit, error)
                 else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils import _pytree as pytree
 
-from wick import _C
+from wick import _C, operators
 from wick._flow.checks import is_tracing, may_be_caught, require_in_range
 from wick._flow.frames import instructions_from
 from wick._traced_numbers import TracedInt, TracedNumber
@@ -195,6 +195,16 @@ class _Traced:
     def __bool__(self) -> bool:
         return bool(length_of(self))
 
+    def __contains__(self, wanted: Any) -> bool:
+        rows = _rows(self)
+        # A tensor would be found by its identity first, which is not known.
+        if not is_tracing() or not rows.shape or rows.shape[1] not in (int, bool):
+            return wanted in self._fixed()
+        matches = operators.comprehension(
+            self, lambda some: [i == wanted for i in some]
+        )
+        return bool(operators.callee(any)(matches))
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._fixed())
 
@@ -327,7 +337,7 @@ def _on_fixed(name: str) -> Callable[..., Any]:
 
 
 def _add_methods() -> None:
-    special = "eq ne lt le gt ge mul rmul contains repr hash"
+    special = "eq ne lt le gt ge mul rmul repr hash"
     for name in ("index", "count", *(f"__{name}__" for name in special.split())):
         setattr(_Traced, name, _on_fixed(name))
     for name in ("sort", "remove", "__imul__"):
