@@ -299,6 +299,22 @@ def test_iterator_that_each_turn_advances_is_not_frozen():
     check_program(module_of(forward), CALLS[1], *CALLS[:3])
 
 
+def test_interrupt_deep_in_a_loop_leaves_all_as_it_was():
+    def forward(self, x):
+        for row in x:
+            if row.sum() > 100:
+                self.seen.append(row)
+                raise KeyboardInterrupt
+        return x
+
+    model, code = module_of(forward, seen=[]), forward.__code__
+    with pytest.raises(KeyboardInterrupt):
+        wick.capture(model, CALLS[0])
+    assert forward.__code__ is code
+    assert model.seen == []
+    check_program(module_of(halves), *CALLS)
+
+
 def test_example_without_turns():
     check_program(module_of(halves), (torch.zeros(2, 4),), *CALLS)
     check_program(module_of(grows_a_tensor), (torch.zeros(0, 4),), *CALLS)

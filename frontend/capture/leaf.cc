@@ -31,7 +31,7 @@ Type WithConstantsOnly(const Type& type) {
   return type.WithSizes(std::move(sizes));
 }
 
-const Type& Unwrapped(const Type& type) {
+Type Unwrapped(const Type& type) {
   return type.kind() == Kind::kOptional ? type.elements()[0] : type;
 }
 
@@ -39,7 +39,7 @@ const Type& Unwrapped(const Type& type) {
 
 Type CommonType(const Type& a, const Type& b) {
   if (a.kind() == Kind::kNone || b.kind() == Kind::kNone) {
-    const Type& other = Unwrapped(a.kind() == Kind::kNone ? b : a);
+    Type other = Unwrapped(a.kind() == Kind::kNone ? b : a);
     return other.kind() == Kind::kNone ? other : Type::Optional(other);
   }
   if (a.kind() == Kind::kOptional || b.kind() == Kind::kOptional) {

@@ -87,6 +87,8 @@ IValue RecordListPrimitive(Recorder& recorder, ir::Primitive primitive,
   Trace& trace = recorder.trace();
   std::vector<Leaf> leaves;
   std::vector<ir::Operand> operands;
+  leaves.reserve(arguments.size());
+  operands.reserve(arguments.size());
   for (const IValue& argument : arguments) {
     operands.push_back(
         leaves.emplace_back(recorder.TakeLeaf(argument, *trace.path()))

@@ -183,6 +183,7 @@ def _run(
         using(RecordingSemantics(explorer)),
     ):
         result = record_calls(explorer, roots_of(model), calls)
+    explorer.plan.count_path()  # In case the model has swallowed TooManyPaths.
     return recorder.finish(result)
 
 

@@ -234,10 +234,10 @@ class Explorer:
             if len(kept) > 1:
                 build_state = state.merge(merger, [ending.sample for ending in kept])
                 build_result = merge(merger, [ending.result for ending in kept])
-        except Unmergeable:
+        except Exception as error:  # An odd object may fail as it is taken apart.
             _C.abandon([ending.path for ending in endings])
             _C.current_log().roll_back(log_mark)
-            raise
+            raise Unmergeable(str(error)) from None
         leaves = self.join_paths(endings, kept, merger, is_whole)
         self.note_joined(visit)
         if len(kept) == 1:
@@ -330,8 +330,11 @@ class Explorer:
             error = caught
             is_clean = path.is_supposed and not (path.refusal or path.caught_error)
             raises = is_clean and frames.is_from_a_raise(error) and self._record(error)
-        sample = state.take()
-        _C.end_path()
+        finally:
+            try:
+                sample = state.take()
+            finally:
+                _C.end_path()
         self.refusal_count += bool(path.refusal)
         return Ending(path, sample, result, error, raises)
 

@@ -148,8 +148,8 @@ class _LoopRecording:
         samples = [carried.samples[0], carried.build(Leaves(values, {})), after]
         try:
             return _Carried(self._merger(), state, samples, [None, head, body])
-        except RuntimeError as error:
-            raise Unmergeable(str(error).splitlines()[0]) from None
+        except Exception as error:  # An odd object may fail as it is taken apart.
+            raise Unmergeable(str(error).partition("\n")[0]) from None
 
     def _narrow(self, after: Sample) -> Sample:
         """Merges options that the turn kept apart only as one was older than it."""
