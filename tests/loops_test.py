@@ -315,6 +315,17 @@ def test_interrupt_deep_in_a_loop_leaves_all_as_it_was():
     check_program(module_of(halves), *CALLS)
 
 
+def test_loop_that_never_turns_still_runs_its_test():
+    def forward(x):
+        enabled = False
+        if x.sum() < 0:
+            while torch.rand(()) > x.mean() and enabled:
+                x = x + 1
+        return x + torch.rand(4)
+
+    check_program(module_of(forward), (torch.ones(4),), (-torch.ones(4),))
+
+
 def test_example_without_turns():
     check_program(module_of(halves), (torch.zeros(2, 4),), *CALLS)
     check_program(module_of(grows_a_tensor), (torch.zeros(0, 4),), *CALLS)

@@ -87,27 +87,30 @@ class _LoopRecording:
     def run(self, may_peel: bool) -> None:
         self._may_peel = may_peel
         try:
-            self._settle()
+            has_turns = self._settle()
         finally:
             _C.abandon(self._heads)
+        if not has_turns:  # The test still runs once, and may draw or write.
+            self._truth(self._loop.test, self._loop.own)
 
     def _merger(self) -> Merger:
         return self._explorer.merger(self._state, in_loop=True)
 
-    def _settle(self) -> None:
+    def _settle(self) -> bool:
+        """Returns False, with nothing recorded, if the first test is sure to fail."""
         start = Sample({}, {})
         carried = _Carried(self._merger(), self._state, [start], [None])
         for _ in range(_MAX_ATTEMPTS):
             refusals = self._explorer.refusal_count
             widened = self._attempt(carried)
             if widened is None:
-                return
+                return False
             if widened.is_like(carried):
                 # The example's own turns would do what was refused, unrecorded.
                 if self._explorer.refusal_count > refusals:
                     raise MustUnroll("part of a loop's body cannot be captured")
                 self._finish(widened)
-                return
+                return True
             if widened.most_kinds > _MAX_KINDS:
                 break
             if self._may_peel and widened.most_kinds > 1:
