@@ -258,6 +258,13 @@ def test_attention_from_an_example_that_passes_one_tensor_thrice():
     check_program(model, (x, x, x), (torch.randn(2, 5, 4), *torch.randn(2, 2, 7, 4)))
 
 
+def test_plain_tensor_compared_with_a_traced_one():
+    model = module_of(
+        lambda self, x: (self.limit > x, self.limit <= x), limit=torch.zeros(3)
+    )
+    check_program(model, *randn((2, 3), (4, 3)))
+
+
 def test_random_operators_draw_as_in_eager():
     model = module_of(
         lambda x: (torch.rand(3), F.dropout(x, 0.5) + torch.randn_like(x))[1]

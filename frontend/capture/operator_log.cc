@@ -38,6 +38,14 @@ bool Computes(const ir::OperatorSchema& op) {
          !op.base_name.starts_with("profiler.");
 }
 
+// For `plain > traced`, Python asks the subclass first, and so runs `traced <
+// plain`.
+std::string_view Unreflected(const ir::OperatorSchema& op) {
+  if (op.base_name == "aten.lt") return "aten.gt";
+  if (op.base_name == "aten.le") return "aten.ge";
+  return op.base_name;
+}
+
 }  // namespace
 
 OperatorLog* OperatorLog::Current() { return current_log; }
@@ -80,7 +88,7 @@ std::optional<std::string> OperatorLog::FindDeparture(
     std::set<size_t> next = step.may_be_cached ? matched : std::set<size_t>();
     for (size_t at : matched) {
       if (at < eager.steps_.size() &&
-          eager.steps_[at].op->base_name == step.op->base_name) {
+          Unreflected(*eager.steps_[at].op) == Unreflected(*step.op)) {
         next.insert(at + 1);
       }
     }
