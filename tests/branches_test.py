@@ -600,3 +600,15 @@ def test_endless_recursion_ends_in_a_guard():
     program, _ = check_program(module_of(halve), (ONE,), (ONE * 30,))
     with pytest.raises(wick.GuardError, match="recurses"):
         program(ONE * 1e9)
+
+
+@pytest.mark.parametrize("function", [math.sqrt, math.log, math.log2, math.exp])
+def test_math_fails_where_pythons_does(function):
+    def forward(x):
+        return x * function(x.item())
+
+    program, _ = check_program(
+        module_of(forward), (torch.tensor(2.0),), (torch.tensor(0.3),)
+    )
+    with pytest.raises(wick.InputError, match="no finite value"):
+        program(torch.tensor(1e4 if function is math.exp else -1.0))
