@@ -214,7 +214,7 @@ class _LoopRecording:
 
 
 def _with_test_in_turn(loop: Loop) -> Loop:
-    """A loop's results are what it carries into its test, so that may change nothing."""
+    """A loop gives what it carries into its test, so a test may change nothing."""
     goes_on = True
 
     def stop() -> None:
