@@ -17,6 +17,7 @@ _MESSAGE_CALL = re.compile(
     r"(^|_)(p?print|assert|check|warn|warning|debug|info|error|exception|critical|log)(_|$)"
 )
 
+_MODULE_CALL = "wick._recording", "call"
 _Point = tuple[int, int]
 
 
@@ -44,7 +45,8 @@ def _message_spans(tree: ast.AST) -> list[tuple[_Point, _Point]]:
 
 def is_formatting_a_message() -> bool:
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        if frame.f_globals.get("__name__") in ("wick._recording", "wick.operators"):
+        module, function = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if module == "wick.operators" or (module, function) == _MODULE_CALL:
             break  # What calls a module or a side has not formatted the text.
         if is_wicks_own(frame.f_code.co_filename):
             continue
