@@ -30,9 +30,9 @@ def run(command, status=0, **options):
 @pytest.fixture
 def model():
     def forward(self, x, batch, scale=1.0):
-        assert x.shape[0] < 9, "too many rows"
+        assert x.shape[0] != 9, "nine rows"
         y = self.layer(x) * scale + batch["shift"]
-        return {"y": y.t(), "rows": x.shape[0]}
+        return {"y": y.t() if x.shape[0] < 9 else y, "rows": x.shape[0]}
 
     model = module_of(forward, layer=nn.Linear(3, 2))
     example = (torch.ones(1, 3), {"shift": 1}, 2.0)
