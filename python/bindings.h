@@ -10,6 +10,7 @@ void BindProgram(pybind11::module_& module);
 void BindSource(pybind11::module_& module);
 void BindTree(pybind11::module_& module);
 void BindControlFlow(pybind11::module_& module);
+void BindState(pybind11::module_& module);
 void BindRecorder(pybind11::module_& module);
 
 // A `_C.Program`.

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "frontend/capture/equivalence.h"
+#include "frontend/capture/linking.h"
 #include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
@@ -44,17 +45,22 @@ class Program {
   const ir::Program& get() const { return *program_; }
 
   // It keeps the GIL, so only one thread makes the module.
-  const Module& Prepare() {
+  Module& Prepare() {
     if (!module_) module_ = Unwrap(Module::Create(program_));
     return *module_;
   }
 
-  py::object Call(const py::tuple& positional, const py::dict& keywords,
-                  py::handle classes) {
+  Program NewInstance() { return {program_, Unwrap(Prepare().NewInstance())}; }
+
+  py::object Call(const std::string& name, const py::tuple& positional,
+                  const py::dict& keywords, py::handle classes) {
     const Module& module = Prepare();
-    if (program_->methods.empty())
-      throw py::value_error("the program has no method");
-    const ir::Method& method = program_->methods.front();
+    const ir::Method* found = name.empty() && !program_->methods.empty()
+                                  ? &program_->methods.front()
+                                  : program_->FindMethod(name);
+    if (found == nullptr)
+      throw py::value_error("the program has no method '" + name + "'");
+    const ir::Method& method = *found;
     runtime::Arguments arguments;
     arguments.positional = Flatten(positional, arguments.leaves);
     arguments.keywords = Flatten(keywords, arguments.leaves);
@@ -62,7 +68,8 @@ class Program {
         Unwrap(runtime::BindArguments(method, arguments), "InputError");
     std::vector<py::object> outputs;
     for (const c10::IValue& output :
-         Unwrap(WithoutGil([&] { return module.CallFlat(std::move(inputs)); }),
+         Unwrap(WithoutGil(
+                    [&] { return module.CallFlat(std::move(inputs), {name}); }),
                 "InputError")) {
       outputs.push_back(LeafToPython(output));
     }
@@ -76,6 +83,9 @@ class Program {
   }
 
  private:
+  Program(std::shared_ptr<const ir::Program> program, Module module)
+      : program_(std::move(program)), module_(std::move(module)) {}
+
   std::shared_ptr<const ir::Program> program_;
   std::optional<Module> module_;
 };
@@ -102,12 +112,46 @@ void BindProgram(py::module_& module) {
   py::class_<Program>(module, "Program")
       .def("prepare", [](Program& self) { self.Prepare(); })
       .def("call", &Program::Call)
-      .def(
-          "inputs",
-          [](Program& self) { return ToDict(Unwrap(self.Prepare().Inputs())); })
+      .def("new_instance", &Program::NewInstance)
+      .def("methods",
+           [](const Program& self) {
+             py::list names;
+             for (const ir::Method& method : self.get().methods)
+               names.append(method.name);
+             return names;
+           })
+      .def("inputs",
+           [](Program& self, const std::string& method) {
+             return ToDict(Unwrap(self.Prepare().Inputs(method)));
+           })
       .def("outputs",
+           [](Program& self, const std::string& method) {
+             return ToDict(Unwrap(self.Prepare().Outputs(method)));
+           })
+      .def("get_state",
            [](Program& self) {
-             return ToDict(Unwrap(self.Prepare().Outputs()));
+             const Module& prepared = self.Prepare();
+             py::dict state;
+             for (const auto& [name, value] :
+                  WithoutGil([&] { return prepared.GetState(); })) {
+               state[py::str(name)] = LeafToPython(value);
+             }
+             return state;
+           })
+      .def("set_state",
+           [](Program& self, const py::dict& state) {
+             Module& prepared = self.Prepare();
+             Keywords values;
+             for (auto [name, value] : state)
+               values.emplace_back(name.cast<std::string>(),
+                                   LeafFromPython(value));
+             Check(WithoutGil([&] { return prepared.SetState(values); }),
+                   "InputError");
+           })
+      .def("reset_state",
+           [](Program& self) {
+             Module& prepared = self.Prepare();
+             Check(WithoutGil([&] { return prepared.ResetState(); }), "Error");
            })
       .def("run_passes",
            [](const Program& self, const std::string& spec, bool is_path,
@@ -154,6 +198,12 @@ void BindProgram(py::module_& module) {
   module.def("load", [](const std::string& path) {
     return Program(
         Unwrap(WithoutGil([&] { return ir::Load(path); }), "FileError"));
+  });
+  module.def("link", [](const std::vector<const Program*>& programs) {
+    std::vector<const ir::Program*> parts;
+    parts.reserve(programs.size());
+    for (const Program* program : programs) parts.push_back(&program->get());
+    return Program(Unwrap(capture::Link(parts), "CaptureError"));
   });
   module.def("same_computation", [](const Program& a, const Program& b) {
     return capture::ComputeTheSame(a.get(), b.get());

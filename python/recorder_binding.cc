@@ -34,9 +34,11 @@ Location ToLocation(py::handle place) {
 // Operators run with the GIL released, so each method takes it.
 class PythonHost final : public capture::Host {
  public:
-  PythonHost(py::object locate, py::object ask, py::object tensor_class)
+  PythonHost(py::object locate, py::object ask, py::object request_state,
+             py::object tensor_class)
       : locate_(std::move(locate)),
         ask_(std::move(ask)),
+        request_state_(std::move(request_state)),
         tensor_class_(std::move(tensor_class)) {}
 
   Location Locate() override {
@@ -81,9 +83,15 @@ class PythonHost final : public capture::Host {
                                                    : node;
   }
 
+  bool RequestState(const std::vector<at::Tensor>& tensors) override {
+    const py::gil_scoped_acquire gil;
+    return request_state_(tensors).cast<bool>();
+  }
+
  private:
   py::object locate_;
   py::object ask_;
+  py::object request_state_;
   py::object tensor_class_;
   std::map<PyObject*, std::pair<py::object, Location>> locations_;
 };
@@ -157,10 +165,12 @@ void BindTracedValues(py::module_& module) {
 }
 
 struct PythonRecorder {
-  PythonRecorder(py::object locate, py::object ask, py::object tensor_class,
+  PythonRecorder(std::string name, py::object locate, py::object ask,
+                 py::object request_state, py::object tensor_class,
                  bool refuses_leftovers)
-      : host(std::move(locate), std::move(ask), std::move(tensor_class)),
-        recorder(host, refuses_leftovers) {}
+      : host(std::move(locate), std::move(ask), std::move(request_state),
+             std::move(tensor_class)),
+        recorder(host, std::move(name), refuses_leftovers) {}
 
   void AddParameter(std::string name, std::string_view kind,
                     std::optional<ir::Tree> tree, bool has_default,
@@ -191,7 +201,6 @@ struct PythonRecorder {
 
   py::object Finish(py::handle result) {
     std::vector<c10::IValue> leaves;
-    method.name = "forward";
     method.result = Flatten(result, leaves);
     return WrapProgram(
         Unwrap(recorder.Finish(std::move(method), leaves), "CaptureError"));
@@ -207,6 +216,7 @@ struct PythonRecorder {
 void BindRecorder(py::module_& module) {
   BindTracedValues(module);
   BindControlFlow(module);
+  BindState(module);
   using capture::OperatorLog;
   py::class_<OperatorLog>(module, "OperatorLog")
       .def(py::init<>())
@@ -220,7 +230,8 @@ void BindRecorder(py::module_& module) {
       "current_log", [] { return &Recorder::Current()->log(); },
       py::return_value_policy::reference);
   py::class_<PythonRecorder>(module, "Recorder")
-      .def(py::init<py::object, py::object, py::object, bool>())
+      .def(py::init<std::string, py::object, py::object, py::object, py::object,
+                    bool>())
       .def("add_module",
            [](PythonRecorder& self, std::string path, std::string type,
               bool training, std::optional<std::string> same_as) {

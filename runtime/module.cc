@@ -1,6 +1,7 @@
 #include "runtime/module.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include "ATen/Context.h"
@@ -9,6 +10,7 @@
 #include "ATen/core/LegacyTypeDispatch.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "c10/core/InferenceMode.h"
 #include "ir/alias_analysis.h"
 #include "ir/file.h"
 #include "ir/support/spelling.h"
@@ -65,6 +67,28 @@ absl::StatusOr<Stack> Bind(const ir::Method& method,
   WICK_ASSIGN_OR_RETURN(runtime::Arguments arguments,
                         runtime::FlattenArguments(positional, keywords));
   return runtime::BindArguments(method, arguments);
+}
+
+bool Holds(const ir::Type& type, const c10::IValue& value,
+           const runtime::DeviceMap& devices) {
+  using Kind = ir::Type::Kind;
+  auto holds_item = [&](const c10::IValue& item) {
+    return Holds(type.elements()[0], item, devices);
+  };
+  if (type.kind() == Kind::kOptional)
+    return value.isNone() || holds_item(value);
+  if (type.kind() == Kind::kList)
+    return value.isList() && std::ranges::all_of(value.toListRef(), holds_item);
+  if (!value.isTensor()) {
+    const absl::StatusOr<ir::Operand> constant = ir::ToConstant(value);
+    return constant.ok() &&
+           type.Accepts(ir::TypeOf(*constant).value_or(ir::Type()));
+  }
+  const absl::StatusOr<ir::Type> own = ir::StaticTypeOf(value.toTensor());
+  if (!own.ok() || !type.is_tensor()) return own.ok() && type.Accepts(*own);
+  return value.toTensor().device() == devices.Map(type.device()) &&
+         type.Accepts(
+             ir::Type::Tensor(own->dtype(), own->sizes(), type.device()));
 }
 
 // Refuses where eager, in the caller's modes, would give something else.
@@ -149,6 +173,8 @@ absl::StatusOr<Module> Module::Create(
 absl::StatusOr<Module> Module::Instantiate(
     std::shared_ptr<const Shared> shared) {
   Module module(std::move(shared));
+  // States that start as one tensor must see each other's writes.
+  std::map<std::string, at::Tensor> copies;
   for (const auto& [name, state] : module.program().states) {
     c10::IValue& value =
         module.state_->values.emplace_back(ir::ToIValue(state.initial_value));
@@ -157,13 +183,56 @@ absl::StatusOr<Module> Module::Instantiate(
         at::Tensor start,
         runtime::PlaceWeight(module.program(), *state.initial_weight,
                              module.shared_->devices));
-    value = start.detach().clone();
+    // A tensor that is made under inference mode cannot be written outside it.
+    const c10::InferenceMode ordinary(false);
+    at::Tensor& copy = copies[*state.initial_weight];
+    if (!copy.defined()) copy = start.detach().clone();
+    value = copy;
   }
   return module;
 }
 
 absl::StatusOr<Module> Module::NewInstance() const {
   return WithoutThrowing([&] { return Instantiate(shared_); });
+}
+
+Keywords Module::GetState() const {
+  const std::lock_guard turn(state_->turn);
+  Keywords state;
+  for (const auto& [name, declared] : program().states)
+    state.emplace_back(name, state_->values[state.size()]);
+  return state;
+}
+
+absl::Status Module::SetState(const Keywords& state) {
+  const std::map<std::string, c10::IValue> given(state.begin(), state.end());
+  Stack values;
+  for (const auto& [name, declared] : program().states) {
+    const auto found = given.find(name);
+    if (found == given.end()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the state '", name, "' is missing"));
+    }
+    if (!Holds(declared.type, found->second, shared_->devices)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the state '", name, "' must be ", declared.type.ToString()));
+    }
+    values.push_back(found->second);
+  }
+  if (state.size() != values.size()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the program has ", values.size(), " states, not ", state.size()));
+  }
+  const std::lock_guard turn(state_->turn);
+  state_->values = std::move(values);
+  return absl::OkStatus();
+}
+
+absl::Status Module::ResetState() {
+  WICK_ASSIGN_OR_RETURN(Module fresh, NewInstance());
+  const std::lock_guard turn(state_->turn);
+  state_->values = std::move(fresh.state_->values);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
@@ -182,7 +251,7 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
     if (!program().frozen)
       WICK_RETURN_IF_ERROR(ir::VerifyWeightData(program()));
     std::unique_lock turn(state_->turn, std::defer_lock);
-    if (!state_->values.empty()) turn.lock();
+    if (!program().states.empty()) turn.lock();
     if (shared_->threads > 0 && at::get_num_threads() != shared_->threads) {
       at::set_num_threads(shared_->threads);
     }

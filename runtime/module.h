@@ -63,6 +63,16 @@ class Module {
   // kernels.
   absl::StatusOr<Module> NewInstance() const;
 
+  // Each state by name. As with a model's buffers, later calls may write to
+  // these tensors, so clone what must last. A name that starts with '#' is the
+  // program's own bookkeeping.
+  Keywords GetState() const;
+  // Takes all that GetState has given, on a module of the same program. The
+  // tensors are not copied.
+  absl::Status SetState(const Keywords& state);
+  // Goes back to the program's starting state.
+  absl::Status ResetState();
+
   // Calls a method as Python would. Arguments and results nest in tuples, lists
   // and dicts: a named tuple is a tuple, a dataclass is a dict, and an enum is
   // its member's name.

@@ -12,42 +12,9 @@ from torch import nn
 
 import wick
 
-CALLS = 0
-CACHE = {}
-
-
-def counts(self, x):
-    self.count += 1
-    return x * (self.count < 100)
-
-
-def counts_globally(self, x):
-    global CALLS
-    CALLS += 1
-    return x * (CALLS < 100)
-
-
-def remembers(self, x):
-    self.seen.append(x)
-    return x * (len(self.seen) < 100)
-
-
-def caches_its_input(self, x):
-    return x + CACHE.setdefault("first", x * 2)
-
 
 def caches_in_a_library(self, x):
     return x + vars(itertools).setdefault("wick_test_cache", x * 2)
-
-
-def acts_differently_at_first(self, x):
-    first, self.count = self.count == 0, 1
-    return x.clamp(max=100) if first else x
-
-
-def writes_a_buffer_through_a_view(self, x):
-    self.total.data[0] += x.sum()
-    return x
 
 
 def draws_from_python(self, x):
@@ -90,11 +57,6 @@ def writes_to_numpy(self, x):
 
 def advances_an_iterator(self, x):
     return x * (next(self.ticks) < 100)
-
-
-def marks_a_buffer(self, x):
-    self.total.calls = getattr(self.total, "calls", 0) + 1
-    return x
 
 
 def pads_in_a_transformer_encoder(self, x):
@@ -149,13 +111,7 @@ def captures_again(self, x):
 
 
 REFUSALS = [
-    (counts, "a call changes self.count"),
-    (counts_globally, "a call changes CALLS"),
-    (remembers, "a call changes self.seen"),
-    (caches_its_input, "an earlier call left behind"),
     (caches_in_a_library, "an earlier call left behind"),
-    (acts_differently_at_first, "a call changes self.count"),
-    (writes_a_buffer_through_a_view, "writes to self.total"),
     (draws_from_python, "a call changes random"),
     (draws_from_numpy, "a call changes numpy.random"),
     (seeds_itself, "random generator"),
@@ -165,7 +121,6 @@ REFUSALS = [
     (reads_the_text_of_a_tensor, "the text of a tensor"),
     (writes_to_numpy, "writes to a NumPy array"),
     (advances_an_iterator, "a call changes self.ticks"),
-    (marks_a_buffer, "a call changes self.total.calls"),
     (pads_in_a_transformer_encoder, "use_nested_tensor = False"),
     (returns_an_object, "output.cache is a object"),
     (leaves_pytorch, r"numpy\(\) cannot be recorded"),
@@ -184,8 +139,6 @@ def test_refuses_and_restores(forward, message):
     layer = nn.TransformerEncoderLayer(2, 2, 2, batch_first=True)
     model = module_of(
         forward,
-        count=0,
-        seen=[],
         ticks=itertools.count(),
         array=np.zeros(2, "f4"),
         encoder=nn.TransformerEncoder(layer, 1),
@@ -196,21 +149,15 @@ def test_refuses_and_restores(forward, message):
         wick.capture(model, (torch.ones(2),))
     assert "refusals_test.py:" in str(error.value)
     assert "fix:" in str(error.value)
-    assert (model.count, model.seen, model.total.tolist()) == (0, [], [0, 0])
-    assert (CALLS, CACHE, random.getstate()) == (0, {}, python_state)
+    assert model.total.tolist() == [0, 0]
+    assert random.getstate() == python_state
 
 
 def test_names_the_line_and_the_module_of_a_write():
-    def forward(self, x):
-        return self.norm(x)
-
-    model = module_of(forward, norm=nn.BatchNorm1d(2)).train()
-    with pytest.raises(
-        wick.CaptureError, match=r"in self.norm(.|\n)*model.eval\(\)"
-    ) as error:
-        wick.capture(model, (torch.randn(4, 2),))
-    assert line_of(forward, "self.norm(x)") in str(error.value)
-    assert model.norm.num_batches_tracked == 0
+    model = nn.Sequential(module_of(writes_to_numpy, array=np.zeros(2, "f4")))
+    with pytest.raises(wick.CaptureError, match=r"in self.0(.|\n)*clone") as error:
+        wick.capture(model, (torch.randn(2),))
+    assert line_of(writes_to_numpy, "from_numpy") in str(error.value)
 
 
 def test_refuses_arguments_that_it_cannot_follow():

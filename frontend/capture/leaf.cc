@@ -20,9 +20,16 @@ SizeExpr CommonSize(const SizeExpr& a, const SizeExpr& b) {
   return a.SameAs(b) ? a : SizeExpr::Unknown();
 }
 
-// What holds for a placeholder too.
+Type Unwrapped(const Type& type) {
+  return type.kind() == Kind::kOptional ? type.elements()[0] : type;
+}
+
+}  // namespace
+
 Type WithConstantsOnly(const Type& type) {
   if (type.kind() == Kind::kInt) return Type::Int();
+  if (type.kind() == Kind::kList)
+    return Type::List(WithConstantsOnly(type.elements()[0]));
   if (!type.is_tensor()) return type;
   std::vector<SizeExpr> sizes = type.sizes();
   for (SizeExpr& size : sizes) {
@@ -30,12 +37,6 @@ Type WithConstantsOnly(const Type& type) {
   }
   return type.WithSizes(std::move(sizes));
 }
-
-Type Unwrapped(const Type& type) {
-  return type.kind() == Kind::kOptional ? type.elements()[0] : type;
-}
-
-}  // namespace
 
 Type CommonType(const Type& a, const Type& b) {
   if (a.kind() == Kind::kNone || b.kind() == Kind::kNone) {

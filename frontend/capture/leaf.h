@@ -24,6 +24,9 @@ struct Leaf {
 // nothing narrower does. Throws if none does.
 ir::Type CommonType(const ir::Type& a, const ir::Type& b);
 
+// Without the sizes and numbers that only one path or one recording knows.
+ir::Type WithConstantsOnly(const ir::Type& type);
+
 // What the leaves have in common, with the first one's operand and example. At
 // least one must be present.
 Leaf CommonLeaf(std::span<const std::optional<Leaf>> leaves);

@@ -11,6 +11,7 @@
 #include "c10/core/InferenceMode.h"
 #include "frontend/capture/journal.h"
 #include "frontend/capture/stand_ins.h"
+#include "frontend/capture/state_recording.h"
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
@@ -226,7 +227,7 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
                        : std::optional(tensors_[0].example.device().type()));
 }
 
-void OperatorRecording::PrepareWrites() {
+void OperatorRecording::PrepareWrites(std::vector<IValue>& arguments) {
   ir::Effects effects = ir::EffectsOf(*node_);
   varies_ |= effects.draws_random;
   if (effects.is_opaque) {  // Its schema is all that there is to go by.
@@ -237,7 +238,7 @@ void OperatorRecording::PrepareWrites() {
           [&](ir::Value* value) { effects.written.push_back(value); });
     }
   }
-  for (const TensorArgument& tensor : tensors_) {
+  for (TensorArgument& tensor : tensors_) {
     if (std::ranges::count(effects.written, tensor.value) == 0) continue;
     const TracedTensor* traced = TracedTensor::Of(tensor.given);
     if ((schema_->changes_shape_in_place || schema_->IndexOf("out")) &&
@@ -253,12 +254,23 @@ void OperatorRecording::PrepareWrites() {
         journal->BeforeWrite(tensor.example);
       continue;
     }
-    trace_.Refuse(
-        "the model writes to memory that outlives the call",
-        absl::StrCat(schema_->name, " writes to ", *name),
-        "call model.eval() if it is training; or else write to a clone(), or "
-        "pass "
-        "that tensor in as an argument");
+    if (!recorder_.host_.RequestState(StateRecording(recorder_).WeightsBehind(
+            *tensor.value, tensor.example))) {
+      trace_.Refuse(
+          "the model writes to memory that outlives the call, and is no state",
+          absl::StrCat(schema_->name, " writes to ", *name),
+          "keep that tensor in an attribute or a buffer, write to a clone(), "
+          "or "
+          "pass it in as an argument");
+    }
+    // This recording goes on only to find the other writes.
+    const at::Tensor original =
+        std::exchange(tensor.example, tensor.example.detach().clone());
+    auto spare = [&](IValue item) {
+      return item.is(original) ? IValue(tensor.example) : item;
+    };
+    for (IValue& argument : arguments)
+      argument = argument.isList() ? MapList(argument, spare) : spare(argument);
   }
 }
 
@@ -306,7 +318,8 @@ IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
     if (!is_written || !argument.example.is_same(tensor) ||
         !argument.given.defined())
       continue;
-    TracedTensor::Of(argument.given)->Rebind(value, tensor, varies_);
+    if (TracedTensor* traced = TracedTensor::Of(argument.given))
+      traced->Rebind(value, tensor, varies_);
     return argument.given;
   }
   if (is_new && trace_.path()->journal) trace_.path()->journal->NoteNew(tensor);
@@ -377,7 +390,7 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
   }
   RevealArguments(values);
   AppendNode(values);
-  PrepareWrites();
+  PrepareWrites(values);
   FixRank();
   if (trace_.path()->is_logged) {
     recorder_.log().Add(*schema_, /*may_be_cached=*/!varies_,

@@ -33,7 +33,7 @@ class OperatorRecording {
   void AppendNode(std::vector<c10::IValue>& arguments);
   ir::Operand TakeList(c10::IValue& argument);
   // Refuses those that outlive the call, and has the path remember the others.
-  void PrepareWrites();
+  void PrepareWrites(std::vector<c10::IValue>& arguments);
   void Compute(std::vector<c10::IValue>& values);
   c10::IValue TraceList(const c10::IValue& example);
   void FixRank();

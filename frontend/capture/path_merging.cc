@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/capture/node_comparison.h"
+
 namespace wick::capture {
 namespace {
 
@@ -10,43 +12,6 @@ using ir::Node;
 using ir::NodeKind;
 using ir::Operand;
 using ir::Value;
-
-// Whether one node is another recording of another.
-class NodeComparison {
- public:
-  bool Same(const Node& kept, const Node& copy) {
-    const Operand operands =
-        Operand(copy.operands()).MapValues([&](Value* value) -> Operand {
-          const auto found = kept_.find(value);
-          return found == kept_.end() ? value : found->second;
-        });
-    calls.emplace_back(copy.origin.call, kept.origin.call);
-    return kept.kind() == copy.kind() && kept.name() == copy.name() &&
-           kept.mode == copy.mode && Operand(kept.operands()) == operands &&
-           std::ranges::equal(kept.regions(), copy.regions(),
-                              [&](auto& a, auto& b) { return Same(*a, *b); }) &&
-           Pair(kept.results(), copy.results());
-  }
-
-  std::vector<std::pair<const ir::ModuleCall*, const ir::ModuleCall*>> calls;
-
- private:
-  bool Same(const ir::Region& kept, const ir::Region& copy) {
-    return Pair(kept.arguments(), copy.arguments()) &&
-           std::ranges::equal(kept.nodes(), copy.nodes(),
-                              [&](Node* a, Node* b) { return Same(*a, *b); });
-  }
-
-  bool Pair(const std::vector<Value*>& kept,
-            const std::vector<Value*>& copies) {
-    return std::ranges::equal(kept, copies, [&](Value* a, Value* b) {
-      kept_[b] = a;
-      return a->type().Accepts(b->type());
-    });
-  }
-
-  absl::flat_hash_map<const Value*, Value*> kept_;
-};
 
 Node& Next(const Run& run) { return *run.region->nodes().front(); }
 

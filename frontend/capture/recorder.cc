@@ -43,14 +43,17 @@ TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&RecordOrRun>());
 }
 
-ir::Function& AddForward(ir::Program& program) {
+ir::Function& AddFunction(ir::Program& program, std::string name) {
   return *program.functions.emplace_back(
-      std::make_unique<ir::Function>("forward"));
+      std::make_unique<ir::Function>(std::move(name)));
 }
 
 void RemoveUnusedConstants(ir::Program& program) {
   absl::flat_hash_set<std::string_view> used;
   for (const ir::WeightKey& key : program.keys) used.insert(key.weight);
+  for (const auto& [name, state] : program.states) {
+    if (state.initial_weight) used.insert(*state.initial_weight);
+  }
   for (const ir::Node* node :
        ir::CollectPreOrder(program.functions[0]->body())) {
     if (node->kind() == ir::NodeKind::kParam) used.insert(node->name());
@@ -61,10 +64,11 @@ void RemoveUnusedConstants(ir::Program& program) {
 
 }  // namespace
 
-Recorder::Recorder(Host& host, bool refuses_leftovers)
+Recorder::Recorder(Host& host, std::string method, bool refuses_leftovers)
     : host_(host),
       trace_(
-          AddForward(program_), [&host] { return host.Locate(); },
+          AddFunction(program_, std::move(method)),
+          [&host] { return host.Locate(); },
           [&host](const Question& question) { return host.Ask(question); }),
       session_(std::make_shared<Session>()) {
   TORCH_CHECK(current_recorder == nullptr, "this thread is recording already");
@@ -163,24 +167,42 @@ at::Tensor Recorder::InternLiteral(const at::Tensor& literal) {
   return literals_.try_emplace(key, std::move(copy)).first->second;
 }
 
-ir::Value* Recorder::ValueOf(const at::Tensor& tensor, const Path* viewer) {
-  if (const TracedTensor* traced = TracedTensor::Of(tensor)) {
-    ir::Value* value = traced->value(viewer);
-    return value != nullptr ? value : ValueOf(traced->example());
-  }
+Recorder::Outsider& Recorder::OutsiderFor(const at::Tensor& tensor,
+                                          const std::string& name) {
   if (!outsiders_.contains(tensor.unsafeGetTensorImpl())) {
     const ir::Type type =
         tensor.is_nested()
             ? TypeOf(tensor, {})
             : TypeOf(tensor, {tensor.sizes().begin(), tensor.sizes().end()});
-    const ir::ModuleCall* call = trace_.Here().call;
-    const std::string name = ir::JoinPath(call ? call->path : "", "constant");
     outsiders_[tensor.unsafeGetTensorImpl()] = {
         tensor,
         program_.AddWeight(name, {type, ir::ShareWeight(tensor)->data})};
     Protect(tensor, "a tensor that was made before the call");
   }
-  Outsider& outsider = outsiders_.at(tensor.unsafeGetTensorImpl());
+  return outsiders_.at(tensor.unsafeGetTensorImpl());
+}
+
+ir::Value* Recorder::ValueOf(const at::Tensor& tensor, const Path* viewer) {
+  if (const TracedTensor* traced = TracedTensor::Of(tensor)) {
+    ir::Value* value = traced->value(viewer);
+    return value != nullptr ? value : ValueOf(traced->example());
+  }
+  std::string name;
+  if (!outsiders_.contains(tensor.unsafeGetTensorImpl())) {
+    const ir::ModuleCall* call = trace_.Here().call;
+    name = ir::JoinPath(call ? call->path : "", "constant");
+  }
+  Outsider& outsider = OutsiderFor(tensor, name);
+  if (const auto state =
+          taken_over_.find(tensor.storage().unsafeGetStorageImpl());
+      state != taken_over_.end()) {
+    trace_.Refuse(
+        "the model reaches memory that it writes under a second name",
+        absl::StrCat("this tensor shares memory with the state '",
+                     state->second, "'"),
+        "keep one attribute for that tensor, and take views of it as the model "
+        "runs");
+  }
   if (outsider.value == nullptr) {
     outsider.value = trace_.AppendParam(outsider.weight)
                          ->AddResult(program_.weights.at(outsider.weight).type);
@@ -394,7 +416,7 @@ absl::StatusOr<ir::Program> Recorder::Finish(
   }
   Tidy(function, call_aliases_);
   RemoveUnusedConstants(program_);
-  method.function = function.name();
+  method.name = method.function = function.name();
   program_.methods.push_back(std::move(method));
   WICK_RETURN_IF_ERROR(ir::Verify(program_));
   return std::move(program_);

@@ -41,6 +41,9 @@ class Host {
   virtual c10::SymNode NumberBehind(const at::Tensor& wrapped) = 0;
   // The recorder's own node, if the host has put one of its own around it.
   virtual c10::SymNode Unwrap(c10::SymNode node) = 0;
+  // One of these tensors from outside the call is about to be written. Returns
+  // whether the host will record again, with all of them as state.
+  virtual bool RequestState(const std::vector<at::Tensor>& tensors) = 0;
 };
 
 // Builds a program from the operators that run on this thread, from its
@@ -51,7 +54,7 @@ class Host {
 // says why.
 class Recorder {
  public:
-  Recorder(Host& host, bool refuses_leftovers);
+  Recorder(Host& host, std::string method, bool refuses_leftovers);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -105,6 +108,14 @@ class Recorder {
 
  private:
   friend class OperatorRecording;
+  friend class StateRecording;
+
+  // A tensor from outside the call. Holding it keeps its address unique.
+  struct Outsider {
+    at::Tensor tensor;
+    std::string weight;
+    ir::Value* value = nullptr;
+  };
 
   ir::Type TypeOf(const at::Tensor& example,
                   const std::vector<ir::SizeExpr>& guesses);
@@ -114,6 +125,8 @@ class Recorder {
   void Protect(const at::Tensor& tensor, std::string name);
   // The name under which it is protected, or null.
   const std::string* ProtectedName(const at::Tensor& example) const;
+  // Makes it a weight called `name`, unless it is one already.
+  Outsider& OutsiderFor(const at::Tensor& tensor, const std::string& name);
   ir::Value* ValueOf(const at::Tensor& tensor, const Path* viewer = nullptr);
   // The same tensor for each literal with these numbers, so that runs match.
   at::Tensor InternLiteral(const at::Tensor& literal);
@@ -130,12 +143,6 @@ class Recorder {
   std::shared_ptr<Session> session_;
   std::optional<c10::impl::IncludeDispatchKeyGuard> recording_;
 
-  // Tensors from outside the call. Holding them keeps their addresses unique.
-  struct Outsider {
-    at::Tensor tensor;
-    std::string weight;
-    ir::Value* value = nullptr;
-  };
   absl::flat_hash_map<const c10::TensorImpl*, Outsider> outsiders_;
   absl::flat_hash_map<std::string, at::Tensor> literals_;
   CallAliases call_aliases_;
@@ -144,6 +151,9 @@ class Recorder {
     std::string name;
   };
   absl::flat_hash_map<const c10::StorageImpl*, Protected> outside_storages_;
+  // The memory that only a state may reach, with that state's name.
+  absl::flat_hash_map<const c10::StorageImpl*, std::string> taken_over_;
+  absl::flat_hash_map<std::string, std::vector<at::Tensor>> weights_in_states_;
 };
 
 }  // namespace wick::capture

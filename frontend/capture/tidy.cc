@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
+#include "frontend/capture/node_comparison.h"
 #include "ir/effects.h"
 
 namespace wick::capture {
@@ -18,11 +19,45 @@ void RemoveUnusedQuestions(ir::Function& function) {
         node->kind() == NodeKind::kIf &&
         node->region(0).nodes().size() + node->region(1).nodes().size() == 2;
     if ((node->primitive() || node->kind() == NodeKind::kParam ||
-         is_empty_branch) &&
-        !node->HasUsedResults() && ir::EffectsOf(*node).IsRemovable()) {
+         node->kind() == NodeKind::kReadState || is_empty_branch) &&
+        !node->HasUsedResults() &&
+        // Capture unwraps only what it knows to be there.
+        (ir::EffectsOf(*node).IsRemovable() ||
+         node->primitive() == ir::Primitive::kUnwrap)) {
       node->Erase();
     }
   }
+}
+
+// Whether it forks on the form of the state. Other forks must stay, since their
+// sides' types may rest on the condition.
+bool AsksTheState(const Node& fork) {
+  const ir::Value* condition = fork.operand(0).value();
+  const Node* test = condition ? condition->node() : nullptr;
+  if (test == nullptr || test->primitive() != ir::Primitive::kEq) return false;
+  const ir::Value* asked = test->operand(0).value();
+  return asked && asked->node() &&
+         asked->node()->kind() == NodeKind::kReadState &&
+         asked->node()->name().starts_with('#');
+}
+
+// For attributes that the model writes and never reads.
+bool RemoveIdleForks(ir::Function& function) {
+  bool changed = false;
+  for (Node* node : ir::CollectPostOrder(function.body())) {
+    if (node->kind() != NodeKind::kIf || !AsksTheState(*node) ||
+        node->region(0).always_raises() ||
+        !NodeComparison().Same(node->region(0), node->region(1))) {
+      continue;
+    }
+    ir::Region& kept = node->region(0);
+    while (kept.nodes().size() > 1) kept.nodes().front()->MoveBefore(*node);
+    for (size_t i = 0; i < node->results().size(); ++i)
+      node->result(i)->ReplaceAllUsesWith(kept.yield().operand(i));
+    node->Erase();
+    changed = true;
+  }
+  return changed;
 }
 
 void HoistGuards(ir::Function& function) {
@@ -93,6 +128,7 @@ void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
 
 void Tidy(ir::Function& function, const CallAliases& aliases) {
   RemoveUnusedQuestions(function);
+  if (RemoveIdleForks(function)) RemoveUnusedQuestions(function);
   HoistGuards(function);
   RemoveRepeatedCalls(function, aliases);
 }

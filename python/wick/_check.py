@@ -40,13 +40,13 @@ def observe(function: Callable[..., Any], example: Example) -> Outcome:
         return Outcome(result, (args, kwargs), torch.get_rng_state(), log)
 
 
-def log_as_recorded(model: torch.nn.Module, example: Example) -> _C.OperatorLog:
+def log_as_recorded(function: Callable[..., Any], example: Example) -> _C.OperatorLog:
     """Runs eager as a recording sees it: with gradients on, and distinct arguments."""
     with torch.inference_mode(False), torch.enable_grad(), seeded():
         args, kwargs = example.copy(keep_identity=False)
         log = _C.OperatorLog()
         with log:
-            model(*args, **kwargs)
+            function(*args, **kwargs)
         return log
 
 

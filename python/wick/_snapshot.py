@@ -9,7 +9,7 @@ import pickle
 import random
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -48,7 +48,7 @@ class Place:
 
     __slots__ = ("label", "order", "owner", "saved")
     order: int
-    holds = ""  # "value", "items" or "entries", if `read` gives that.
+    holds = ""  # "value", "items", "members" or "entries", if `read` gives that.
     can_restore = True
 
     def __init__(self, label: str, owner: Any) -> None:
@@ -90,6 +90,8 @@ class _List(Place):
 
 
 class _Collection(Place):
+    holds = "members"
+
     def read(self) -> Any:
         return list(self.owner)
 
@@ -136,7 +138,7 @@ class _Entries(Place):
         now = self.read()
         for key in (*now, *self.saved):
             if not _same(now.get(key, MISSING), self.saved.get(key, MISSING)):
-                return _join(self.label, key)
+                return join_label(self.label, key)
         return None if _same(list(now), list(self.saved)) else self.label
 
 
@@ -267,10 +269,18 @@ def _identical(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(x is y for x, y in zip(a, b, strict=True))
 
 
-def _join(label: str, key: Any) -> str:
+def join_label(label: str, key: Any) -> str:
     if type(key) is not str:
         return f"{label}[{key if type(key) is int else '...'}]"
     return label if key in ("_modules", "_parameters", "_buffers") else f"{label}.{key}"
+
+
+def _saved_items(place: Place) -> Iterable[tuple[Any, Any]]:
+    if place.holds == "entries":
+        return place.saved.items()  # type: ignore[no-any-return]
+    if place.holds == "value":
+        return [(MISSING, place.saved)]
+    return enumerate(place.saved) if place.holds else ()
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -302,11 +312,12 @@ class Snapshot:
         self._walk()
 
     def _walk(self) -> None:
-        while self._pending:
-            label, value = self._pending.pop()
+        # Breadth first, so that a thing is named by its first and shortest path.
+        for label, value in self._pending:
             if type(value) not in _IMMUTABLE and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._visit(label, value)
+        self._pending.clear()
 
     @classmethod
     def of_model(cls, model: torch.nn.Module) -> "Snapshot":
@@ -335,6 +346,34 @@ class Snapshot:
     def is_untouched(self) -> bool:
         return not self.touched()
 
+    def held_tensors(self) -> dict[int, tuple[str, torch.Tensor]]:
+        """Each tensor that `with_tensors` can replace, with a name, by its id."""
+        labels: dict[int, tuple[str, torch.Tensor]] = {}
+        for place in self._places:
+            for key, item in _saved_items(place):
+                if isinstance(item, torch.Tensor):
+                    label = (
+                        place.label if key is MISSING else join_label(place.label, key)
+                    )
+                    labels.setdefault(id(item), (label, item))
+        return labels
+
+    def with_tensors(
+        self, replace: Callable[[torch.Tensor], torch.Tensor]
+    ) -> dict[Place, Any]:
+        """What each place that this changes would hold."""
+        readings = {}
+        for place in self._places:
+            old = dict(_saved_items(place))
+            new = {
+                key: replace(item) if isinstance(item, torch.Tensor) else item
+                for key, item in old.items()
+            }
+            if not _identical(old.values(), new.values()):
+                items = new if place.holds == "entries" else list(new.values())
+                readings[place] = new.get(MISSING, items)
+        return readings
+
     def find_change(self) -> str | None:
         """Names something that differs now by more than its traced values."""
         return next(filter(None, (p.find_change() for p in self.touched())), None)
@@ -358,7 +397,7 @@ class Snapshot:
         if isinstance(value, dict):
             self._add(_Entries(label, value))
             self._pending += [
-                (_join(label, key), item)
+                (join_label(label, key), item)
                 for key, item in dict.items(value)
                 if type(item) not in _IMMUTABLE
             ]

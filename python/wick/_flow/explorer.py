@@ -20,6 +20,7 @@ from wick._flow.plan import Plan, Site
 from wick._flow.questions import Askers
 from wick._flow.state import NO_LOCALS, Locals, Sample, State
 from wick._locations import Location, Locator, is_pytorchs
+from wick._memory.memory import Memory
 from wick._semantics import Thunk
 
 MAX_PATHS = 16
@@ -81,8 +82,9 @@ class Explorer:
 
     _wick_service = True  # Snapshots leave it out.
 
-    def __init__(self, plan: Plan, locator: Locator) -> None:
+    def __init__(self, plan: Plan, locator: Locator, memory: Memory) -> None:
         self.plan = plan
+        self.memory = memory
         self.locator = locator
         self.stack: list[Visit] = []
         self.node_count = 0
@@ -293,7 +295,7 @@ class Explorer:
         reasons = [reason, *(ending.failure for ending in endings)]
         if not is_whole:
             reasons += [self.last_obstacle, f"more than {MAX_PATHS} paths do not merge"]
-        reason = next(filter(None, reasons), "")
+        reason = next(filter(None, [*reasons, self.plan.excuse]), "")
         return merger.named(_C.join(paths, raising, merger.columns, reason))
 
     def explore(

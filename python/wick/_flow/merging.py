@@ -10,9 +10,17 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
-from wick._flow.sequences import Rows, is_traced, leaf_kind, length_of, rebuild_tuple
+from wick._flow.sequences import (
+    Rows,
+    TracedList,
+    fixed_items,
+    is_traced,
+    leaf_kind,
+    length_of,
+    rebuild_tuple,
+)
 from wick._semantics import UNSET
-from wick._snapshot import MISSING
+from wick._snapshot import MISSING, join_label
 from wick._traced_numbers import TracedBool, TracedNumber
 from wick._traced_tensor import TracedTensor, maybe_parameters
 
@@ -64,6 +72,7 @@ class Leaves(NamedTuple):
 
     values: Sequence[Any]
     objects: dict[int, Any]
+    are_traced: bool = True
 
 
 Builder = Callable[[Leaves], Any]
@@ -131,31 +140,38 @@ class Merger:
         keeps_identity: bool = False,
         in_loop: bool = False,
         loose: bool = False,
+        opens_modules: bool = False,
     ) -> None:
         """`is_old` tells what existed before the paths, and so has an identity to keep.
 
         With `keeps_identity`, that goes for tensors too.
         With `loose`, leaves of any kind merge: nothing may compute on the result.
+        With `opens_modules`, a new module counts as a plain object.
         """
         self.columns: list[list[Any]] = []
-        self._names: list[str] = []
+        self.names: list[str] = []
         self.outline: list[Any] = []  # Equal if two merges have the same form.
         self.most_kinds = 0  # In one Choice, beside bools and being unset.
         self._is_old = is_old
         self._keeps_identity = keeps_identity
         self._in_loop = in_loop
         self._loose = loose
+        self._opens_modules = opens_modules
         self._lengths_vary = in_loop or loose
         self._partners: dict[tuple[int, int], tuple[list[Any], Builder]] = {}
 
-    def named(self, values: list[Any]) -> Leaves:
-        """Gives the columns' values the names that the user has for them."""
-        for value, name, column in zip(values, self._names, self.columns, strict=True):
+    def note_parameters(self, values: list[Any]) -> None:
+        for value, column in zip(values, self.columns, strict=True):
             if any(
                 type(v) is torch.nn.Parameter or id(v) in maybe_parameters
                 for v in column
             ):
                 maybe_parameters[id(value)] = value
+
+    def named(self, values: list[Any]) -> Leaves:
+        """Gives the columns' values the names that the user has for them."""
+        self.note_parameters(values)
+        for value, name in zip(values, self.names, strict=True):
             # Rewriting makes names such as `_wick_broke_1`.
             words = re.findall(
                 r"(?!the\b)\b[^\W]+", re.sub(r"_wick_(\w+?)_\d+", r"\1", name)
@@ -169,7 +185,7 @@ class Merger:
             return self._keep(present[0])
         index = len(self.columns)
         self.columns.append([... if value is _ABSENT else value for value in values])
-        self._names.append(name)
+        self.names.append(name)
         self.outline.append("column")
         return lambda leaves: leaves.values[index]
 
@@ -221,6 +237,8 @@ class Merger:
         if type(value) is slice:
             return True
         is_open = type(value) is list or is_traced(value) or _is_plain_object(value)
+        if self._opens_modules:
+            is_open |= isinstance(value, torch.nn.Module) or type(value) is set
         return is_open and not self._is_old(value)
 
     def _mutable(self, name: str, values: list[Any], depth: int) -> Builder:
@@ -266,6 +284,9 @@ class Merger:
                 name, values, lambda s: (s.start, s.stop, s.step), depth
             )
             return lambda leaves: slice(*bounds(leaves))
+        if kind is set:
+            members = self.members(name, values)
+            return lambda leaves: set(members(leaves))
         if not issubclass(kind, list | tuple):
             return self._object(name, values, depth)
         if any(map(is_traced, present)) or len(set(map(len, present))) > 1:
@@ -305,7 +326,20 @@ class Merger:
             for i in range(max(len(rows.columns) for rows in present))
         ]
         wrap = Rows.as_list if kind is list else Rows.as_tuple
-        return lambda leaves: wrap(Rows(shape, [column(leaves) for column in columns]))
+
+        def build(leaves: Leaves) -> Any:
+            rows = Rows(shape, [column(leaves) for column in columns])
+            if leaves.are_traced:
+                return wrap(rows)
+            return kind(fixed_items(TracedList([rows])))
+
+        return build
+
+    def members(self, name: str, values: list[Any]) -> Builder:
+        """For the contents of a set or a deque, which cannot hold a traced count."""
+        if len({len(value) for value in values if value is not _ABSENT}) > 1:
+            raise Unmergeable(f"{name} differs in length")
+        return self.contents(name, [v if v is _ABSENT else tuple(v) for v in values])
 
     def growing_list(self, name: str, values: list[Any]) -> Builder:
         """For the contents that one old list has on each path."""
@@ -325,7 +359,7 @@ class Merger:
                 raise Unmergeable(f"{name} differs from path to path in {odd!r}")
         self.outline.append(tuple(keys))
         entries = {
-            key: self._each(f"{name}.{key}", tables, lambda t: t[key], depth)  # noqa: B023
+            key: self._each(join_label(name, key), tables, lambda t: t[key], depth)  # noqa: B023
             for key in keys
         }
         return lambda leaves: {key: entry(leaves) for key, entry in entries.items()}

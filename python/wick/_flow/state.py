@@ -1,7 +1,7 @@
 """The Python state that a stretch of the model can change."""
 
-from collections.abc import Callable
-from types import CellType
+from collections.abc import Callable, Mapping, Set
+from types import CellType, MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
@@ -89,25 +89,36 @@ class State:
     def merge(
         self, merger: Merger, samples: list[Sample]
     ) -> Callable[[Leaves], Sample]:
-        changed = {place for sample in samples for place in sample.changes}
-        builders: dict[Place, Builder] = {}
-        for place in sorted(changed - self._dead, key=lambda place: place.order):
-            merger.outline.append(place.order)
-            values = [sample.changes.get(place, place.saved) for sample in samples]
-            builders[place] = self._merge_place(merger, place, values, samples)
-        return lambda leaves: Sample({p: b(leaves) for p, b in builders.items()}, {})
+        return merge_changes(merger, samples, self._live, self._dead)
 
-    def _merge_place(
-        self, merger: Merger, place: Place, values: list[Any], samples: list[Sample]
-    ) -> Builder:
-        if place in self._live:
+
+def merge_changes(
+    merger: Merger,
+    samples: list[Sample],
+    variables: Mapping[Place, str] = MappingProxyType({}),
+    ignored: Set[Place] = frozenset(),
+) -> Callable[[Leaves], Sample]:
+    changed = {place for sample in samples for place in sample.changes}
+    builders: dict[Place, Builder] = {}
+    for place in sorted(changed - ignored, key=lambda place: place.order):
+        merger.outline.append(place.order)
+        values = [sample.changes.get(place, place.saved) for sample in samples]
+        if place in variables:
             pairs = zip(samples, values, strict=True)
             values = [sample.narrowed.get(place, value) for sample, value in pairs]
-            return merger.variable(f"`{self._live[place]}`", values)
-        if place.holds == "value":
-            return merger.value(place.label, values)
-        if place.holds == "items" and place.owner.__class__ is list:
-            return merger.growing_list(place.label, values)
-        if place.holds == "entries":
-            return merger.contents(place.label, values)
-        raise Unmergeable(f"{place.label} changes on some path")
+            builders[place] = merger.variable(f"`{variables[place]}`", values)
+        else:
+            builders[place] = _merge_place(merger, place, values)
+    return lambda leaves: Sample({p: b(leaves) for p, b in builders.items()}, {})
+
+
+def _merge_place(merger: Merger, place: Place, values: list[Any]) -> Builder:
+    if place.holds == "value":
+        return merger.value(place.label, values)
+    if place.holds == "items" and place.owner.__class__ is list:
+        return merger.growing_list(place.label, values)
+    if place.holds == "entries":
+        return merger.contents(place.label, values)
+    if place.holds == "members":
+        return merger.members(place.label, values)
+    raise Unmergeable(f"a call changes {place.label}")

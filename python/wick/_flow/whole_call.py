@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wick import _C
 from wick._flow import sequences
 from wick._flow.explorer import Ending, Explorer
 from wick._flow.merging import Merger, Unmergeable
 from wick._flow.state import State
+from wick._memory.memory import Memory, Start
 from wick._semantics import Thunk
+from wick._snapshot import Snapshot
 
 _SITE = "the whole call"
 
@@ -16,7 +19,7 @@ def with_plain_rows(result: Any) -> Any:
     """A program can return a traced list only of tensors or of numbers."""
     if sequences.is_traced(result):
         if result._wick_column() is not None:
-            return result
+            return sequences.copy_list(result) if isinstance(result, list) else result
         return result.__class__(sequences.fixed_items(result))
     if type(result) is dict:
         return {key: with_plain_rows(item) for key, item in result.items()}
@@ -24,13 +27,31 @@ def with_plain_rows(result: Any) -> Any:
     return type(result)(map(with_plain_rows, result)) if is_plain else result
 
 
-def _merge(endings: list[Ending]) -> tuple[Merger, Any]:
+def with_state(explorer: Explorer, start: Start, call: Thunk) -> Any:
+    """Runs a call between the reads and the writes of the program's state."""
+    memory = explorer.memory
+    if not memory.form_count:
+        return call()
+    if not explorer.plan.only_guards:
+        explorer.allow_paths(2 * memory.form_count)
+    memory.enter(start)
+    result = call()
+    # The result may hold an object of the model's, which is about to be restored.
+    classes: dict[str, type] = {}
+    tree, leaves = _C.flatten(result, True, classes)
+    own = Snapshot(result=result)
+    memory.leave()
+    return result if own.is_untouched() else tree.unflatten(leaves, classes)
+
+
+def _merge(memory: Memory, endings: list[Ending]) -> tuple[Merger, Any]:
     first = endings[0].sample.changes
     for ending in endings[1:]:
         changes = ending.sample.changes
         for place in {*first, *changes}:
             readings = first.get(place, place.saved), changes.get(place, place.saved)
             if not place.holds_alike(*readings):
+                memory.activate()
                 raise Unmergeable(f"another path leaves {place.label} changed")
     merger = Merger(lambda _: False, loose=True)
     return merger, merger.value("the output", [ending.result for ending in endings])
@@ -56,11 +77,13 @@ def record_calls(
         kept, reason = endings[:1], ""
         for ending in endings[1:]:
             try:
-                if ending.returns and _merge([*kept, ending]):
+                if ending.returns and _merge(explorer.memory, [*kept, ending]):
                     kept.append(ending)
             except Unmergeable as error:
                 reason = reason or str(error)
-        merger, build = _merge(kept) if len(kept) > 1 else (Merger(bool), None)
+        merger, build = (
+            _merge(explorer.memory, kept) if len(kept) > 1 else (Merger(bool), None)
+        )
         leaves = explorer.join_paths(endings, kept, merger, is_whole, reason)
         state.put(kept[0].sample)
         return build(leaves) if build else kept[0].result

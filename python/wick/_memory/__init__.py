@@ -1,0 +1,1 @@
+"""Turns what a model keeps from call to call into a program's state."""

@@ -1,0 +1,60 @@
+"""The forms that a model's attributes take, such as an empty and a full cache."""
+
+import collections
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from wick._flow.merging import Leaves, Merger, Unmergeable
+from wick._flow.sequences import leaf_kind
+from wick._flow.state import Sample, merge_changes
+
+
+def path_of(label: str) -> str:
+    return re.sub(r"\[(\d+)\]", r".\1", label).removeprefix("self.")
+
+
+class Form:
+    """What some samples of the attributes have in common. The rest is its columns."""
+
+    def __init__(self, samples: list[Sample], is_old: Callable[[Any], bool]) -> None:
+        """Raises Unmergeable if they differ in more than tensors and numbers."""
+        merger = Merger(is_old, in_loop=True, opens_modules=True)
+        try:
+            self._build = merge_changes(merger, samples)
+        except Exception as error:  # An odd object may fail as it is taken apart.
+            raise Unmergeable(str(error).partition("\n")[0]) from None
+        self.samples, self.columns = samples, merger.columns
+        self.outline = merger.outline
+        self._merger, self._is_old = merger, is_old
+
+    def with_sample(self, sample: Sample) -> "Form | None":
+        try:
+            return Form([*self.samples, sample], self._is_old)
+        except Unmergeable:
+            return None
+
+    @property
+    def can_start(self) -> bool:
+        """Whether a file can hold the first sample's values."""
+        return not any(
+            type(start) is list and any(isinstance(x, torch.Tensor) for x in start)
+            for start, *_ in self.columns
+        )
+
+    def keys(self, index: int) -> list[tuple[str, Any]]:
+        """For each column, its attribute's path and what sets it apart there."""
+        counts: collections.Counter[str] = collections.Counter()
+        keys = []
+        for label, (first, *_) in zip(self._merger.names, self.columns, strict=True):
+            kind = index if type(first) is list else leaf_kind(first)
+            keys.append((path_of(label), (counts[label], kind)))
+            counts[label] += 1
+        return keys
+
+    def attributes_for(self, values: list[Any], are_traced: bool) -> Sample:
+        if are_traced:
+            self._merger.note_parameters(values)
+        return self._build(Leaves(values, {}, are_traced))

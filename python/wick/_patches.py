@@ -1,0 +1,81 @@
+"""What is changed in Python and PyTorch while a model is recorded."""
+
+import contextlib
+import dis
+import functools
+import logging
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from wick import _C
+from wick._errors import CaptureError
+from wick._locations import is_plumbing
+from wick._traced_numbers import TracedInt
+
+
+@contextlib.contextmanager
+def replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner)[name]
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextlib.contextmanager
+def patched() -> Iterator[None]:
+    """Classes sizes and filters logs, on this thread alone."""
+    init_int = torch.SymInt.__init__
+    handle_log = logging.Logger.handle
+
+    def init(number: torch.SymInt, node: Any) -> None:
+        init_int(number, node)
+        if type(number) is torch.SymInt and _C.is_traced_node(node):
+            number.__class__ = TracedInt
+
+    def handle(logger: logging.Logger, entry: logging.LogRecord) -> None:
+        if not _C.is_recording() or _C.open_path().is_logged:
+            handle_log(logger, entry)
+
+    with (
+        replaced(logging.Logger, "handle", handle),
+        replaced(torch.SymInt, "__init__", init),
+    ):
+        yield
+
+
+@functools.lru_cache(maxsize=4096)
+def _tests_bool_identity(code: CodeType) -> bool:
+    steps = list(dis.get_instructions(code))
+    for index, step in enumerate(steps):
+        if step.opname != "IS_OP":
+            continue
+        before = steps[max(index - 2, 0) : index]
+        kinds = {type(s.argval) for s in before if s.opname == "LOAD_CONST"}
+        # Python and PyTorch compare many objects, but bools only to literals.
+        if bool in kinds or (not kinds and not is_plumbing(code.co_filename)):
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def forbidding_bool_identity() -> Iterator[None]:
+    """`flag is True` cannot be overridden, and would be false for a traced bool."""
+    ran: set[CodeType] = set()
+
+    def note(frame: FrameType, event: str, _: Any) -> None:
+        if event == "call":
+            ran.add(frame.f_code)
+
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+    if any(map(_tests_bool_identity, ran)):
+        raise CaptureError("the model may test a bool argument with `is`")
