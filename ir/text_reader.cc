@@ -257,6 +257,7 @@ Tree TextReader::ReadTree() {
   tree.any_order = any_order;
   if (Accept("<")) {
     tree.class_name = ReadString();
+    if (Accept(",")) tree.constant = ReadConstant();
     Expect(">");
   }
   if (tree.kind == Tree::Kind::kEnum) {

@@ -49,15 +49,27 @@ std::string Tree::StepTo(size_t child) const {
 void Tree::AppendLeafPaths(const std::string& root,
                            std::vector<std::string>& paths) const {
   if (kind == Kind::kLeaf) paths.push_back(root);
+  // See ir/tree_forms.h for these two.
+  const bool has_whole_paths = class_name == "wick:changes";
+  const bool is_list_of_leaves = kind <= Kind::kList && keys.size() == 1 &&
+                                 StepTo(0) == "*" && children.size() == 1 &&
+                                 children[0].kind == Kind::kLeaf;
+  if (is_list_of_leaves) return paths.push_back(root);
   for (size_t i = 0; i < children.size(); ++i) {
-    children[i].AppendLeafPaths(JoinPath(root, StepTo(i)), paths);
+    children[i].AppendLeafPaths(
+        JoinPath(has_whole_paths ? "" : root, StepTo(i)), paths);
   }
 }
 
 std::string Tree::ToString() const {
   if (kind == Kind::kConstant) return constant.ToString();
   std::string text = absl::StrCat(any_order ? "unordered " : "", NameOf(kind));
-  if (!class_name.empty()) absl::StrAppend(&text, "<", Quote(class_name), ">");
+  if (is_container() && !constant.is_none()) {
+    absl::StrAppend(&text, "<", Quote(class_name), ", ", constant.ToString(),
+                    ">");
+  } else if (!class_name.empty()) {
+    absl::StrAppend(&text, "<", Quote(class_name), ">");
+  }
   if (kind == Kind::kEnum)
     absl::StrAppend(&text, "(", constant.ToString(), ")");
   if (!is_container()) return text;

@@ -131,6 +131,14 @@ void BindLists(py::module_& module) {
                    CurrentRecorder(), ir::PrimitiveNamed(primitive).value(),
                    ToLeaves(arguments)));
              });
+  module.def("add_list_input", [](const std::string& path, py::handle item) {
+    capture::AddListInput(CurrentRecorder(), path,
+                          LeafFromPython(item).toTensor());
+  });
+  module.def("supply_list_input", [](size_t index, py::handle example) {
+    return LeafToPython(capture::SupplyListInput(CurrentRecorder(), index,
+                                                 LeafFromPython(example)));
+  });
   module.def("keep_lists_whole", [](bool keeps) {
     return std::exchange(CurrentRecorder().keeps_lists_whole, keeps);
   });

@@ -9,9 +9,9 @@
 #include "passes/manager/manager.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
+#include "python/calls.h"
 #include "python/errors.h"
 #include "python/trees.h"
-#include "runtime/arguments.h"
 #include "runtime/module.h"
 
 namespace wick::python {
@@ -60,20 +60,14 @@ class Program {
                                   : program_->FindMethod(name);
     if (found == nullptr)
       throw py::value_error("the program has no method '" + name + "'");
-    const ir::Method& method = *found;
-    runtime::Arguments arguments;
-    arguments.positional = Flatten(positional, arguments.leaves);
-    arguments.keywords = Flatten(keywords, arguments.leaves);
-    runtime::Stack inputs =
-        Unwrap(runtime::BindArguments(method, arguments), "InputError");
-    std::vector<py::object> outputs;
-    for (const c10::IValue& output :
-         Unwrap(WithoutGil(
-                    [&] { return module.CallFlat(std::move(inputs), {name}); }),
-                "InputError")) {
-      outputs.push_back(LeafToPython(output));
-    }
-    return Unflatten(method.result, outputs, classes);
+    return CallFromPython(*found, positional, keywords, classes,
+                          [&](std::vector<c10::IValue> inputs) {
+                            return Unwrap(WithoutGil([&] {
+                                            return module.CallFlat(
+                                                std::move(inputs), {name});
+                                          }),
+                                          "InputError");
+                          });
   }
 
   Program Run(const Pipeline& pipeline,

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/tree_forms.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
 #include "python/trees.h"
@@ -20,11 +21,25 @@ std::optional<std::pair<std::string, std::string>> FindOpaque(
   if (tree.kind == ir::Tree::Kind::kOpaque)
     return std::pair(path, tree.class_name);
   for (size_t i = 0; i < tree.children.size(); ++i) {
-    if (auto found =
-            FindOpaque(tree.children[i], ir::JoinPath(path, tree.StepTo(i))))
+    if (auto found = FindOpaque(
+            tree.children[i],
+            ir::JoinPath(ir::HasChanges(tree) ? "" : path, tree.StepTo(i))))
       return found;
   }
   return std::nullopt;
+}
+
+// Appends the path of each container that has a number, and the container.
+void ListContainers(const ir::Tree& tree, const std::string& path,
+                    const std::vector<py::object>& containers,
+                    py::list& found) {
+  const auto* number = tree.constant.As<int64_t>();
+  if (tree.is_container() && number != nullptr)
+    found.append(py::make_tuple(path, containers[*number]));
+  for (size_t i = 0; i < tree.children.size() && !ir::IsRepeated(tree); ++i) {
+    ListContainers(tree.children[i], ir::JoinPath(path, tree.StepTo(i)),
+                   containers, found);
+  }
 }
 
 // Reverses the keys of each dict, or rotates them by one. Returns, for each
@@ -79,8 +94,18 @@ void BindTree(py::module_& module) {
                            const py::dict& classes) {
     std::vector<c10::IValue> leaves;
     ir::Tree tree =
-        Flatten(object, leaves, {numbers_are_leaves, classes.ptr()});
+        Flatten(object, leaves, {numbers_are_leaves, classes.ptr(), true});
     return std::pair(std::move(tree), ToObjects(leaves));
+  });
+  module.def("is_plain_class", IsPlainClass);
+  module.def("containers_in", [](py::handle object, const std::string& root) {
+    std::vector<c10::IValue> leaves;
+    std::vector<py::object> containers;
+    py::list found;
+    ListContainers(Flatten(object, leaves,
+                           {.opens_objects = true, .containers = &containers}),
+                   root, containers, found);
+    return found;
   });
   module.def(
       "flatten_keywords", [](const py::dict& keywords, const py::set& constants,
@@ -90,7 +115,7 @@ void BindTree(py::module_& module) {
         for (auto [name, value] : keywords) {
           tree.keys.emplace_back(name.cast<std::string>());
           tree.children.push_back(Flatten(
-              value, leaves, {!constants.contains(name), classes.ptr()}));
+              value, leaves, {!constants.contains(name), classes.ptr(), true}));
         }
         return std::pair(std::move(tree), ToObjects(leaves));
       });

@@ -18,16 +18,27 @@ struct FlattenOptions {
   bool numbers_are_leaves = true;
   // If not null, a dict that gets each class that is met, by its name.
   PyObject* classes = nullptr;
+  // Whether to look into objects of plain classes that are no dataclasses.
+  bool opens_objects = false;
+  // If not null, it gets each list, dict and object once, and their trees get
+  // its index as their constant.
+  std::vector<py::object>* containers = nullptr;
 };
 
-// What it cannot look into becomes an opaque tree.
+// What it cannot look into becomes an opaque tree. A
+// `wick._invocation.Returned` becomes the result of a method.
 ir::Tree Flatten(py::handle object, std::vector<c10::IValue>& leaves,
                  const FlattenOptions& options = {});
 
 // A class comes from `classes`, or from a module that is already imported.
-// Without it, the result is a plain tuple, list, dict or string.
+// Without it, the result is a plain tuple, list, dict or string. `arguments`
+// has the caller's containers that a method's result refers to, by path.
 py::object Unflatten(const ir::Tree& tree, std::span<const py::object> leaves,
-                     py::handle classes);
+                     py::handle classes, const py::dict& arguments = {});
+
+// Whether its instances are nothing but their `__dict__`, and can be made and
+// dropped without running any code.
+bool IsPlainClass(py::handle type);
 
 // For None, numbers, strings, dtypes, devices and memory formats.
 std::optional<ir::Operand> ToConstant(py::handle object);

@@ -1,15 +1,18 @@
 #include "runtime/arguments.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ATen/core/jit_type.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/diagnostic.h"
+#include "ir/lists.h"
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "ir/tree_forms.h"
 
 namespace wick::runtime {
 namespace {
@@ -22,26 +25,39 @@ absl::Status Bad(const Parts&... message) {
   return absl::InvalidArgumentError(absl::StrCat(message...));
 }
 
-absl::StatusOr<Tree> Flatten(const c10::IValue& value, Stack& leaves) {
+int64_t NumberOf(const c10::IValue& container, Stack& containers) {
+  const int64_t number = std::ranges::find_if(containers,
+                                              [&](const c10::IValue& other) {
+                                                return other.is(container);
+                                              }) -
+                         containers.begin();
+  if (std::cmp_equal(number, containers.size()))
+    containers.push_back(container);
+  return number;
+}
+
+absl::StatusOr<Tree> Flatten(const c10::IValue& value, Arguments& arguments) {
   if (value.isTensor() || value.isInt() || value.isDouble() || value.isBool()) {
-    leaves.push_back(value);
+    arguments.leaves.push_back(value);
     return Tree();
   }
   Tree tree = Tree::Of(value.isTuple() ? Kind::kTuple : Kind::kList);
+  if (value.isGenericDict() || value.isList())
+    tree.constant = NumberOf(value, arguments.containers);
   if (value.isGenericDict()) {
     tree.kind = Kind::kDict;
     for (const auto& entry : value.toGenericDict()) {
       WICK_ASSIGN_OR_RETURN(tree.keys.emplace_back(),
                             ir::ToConstant(entry.key()));
       WICK_ASSIGN_OR_RETURN(tree.children.emplace_back(),
-                            Flatten(entry.value(), leaves));
+                            Flatten(entry.value(), arguments));
     }
   } else if (value.isTuple() || value.isList()) {
     for (const c10::IValue& item :
          value.isTuple() ? value.toTupleRef().elements().asArrayRef()
                          : value.toListRef()) {
       WICK_ASSIGN_OR_RETURN(tree.children.emplace_back(),
-                            Flatten(item, leaves));
+                            Flatten(item, arguments));
     }
   } else {
     WICK_ASSIGN_OR_RETURN(ir::Operand constant, ir::ToConstant(value));
@@ -70,11 +86,14 @@ std::string DescribeTree(const Tree& tree) {
     return tree.constant.is_none() ? "None" : ir::Describe(tree.constant);
   }
   if (tree.kind == Kind::kEnum) {
+    if (tree.class_name == ir::kClassOfClasses)
+      return "the class " + *tree.constant.As<std::string>();
     return absl::StrCat(ClassOf(tree), ".", *tree.constant.As<std::string>());
   }
   std::string text = absl::StrCat(
       "a ", tree.class_name.empty() ? NameOf(tree.kind) : ClassOf(tree));
   if (!tree.is_container()) return text;
+  if (ir::IsRepeated(tree)) return text;
   if (tree.keys.empty())
     return absl::StrCat(text, " of ", tree.children.size());
   return absl::StrCat(text, " with ", ir::Operand(tree.keys).ToString());
@@ -118,8 +137,36 @@ class Binder {
     return std::move(inputs_);
   }
 
+  // For the containers that `result` refers to, once the arguments are bound.
+  absl::Status FindContainers(const Tree& result,
+                              ContainerNumbers& numbers) const {
+    for (const Tree& child : result.children)
+      WICK_RETURN_IF_ERROR(FindContainers(child, numbers));
+    const std::optional<ir::Argument> argument = ir::ArgumentBehind(result);
+    if (!argument) return absl::OkStatus();
+    const auto found =
+        std::ranges::find(containers_, argument->path, &GivenContainer::path);
+    if (found != containers_.end()) numbers[found->path] = found->number;
+    if (!argument->is_changed) return absl::OkStatus();
+    if (found == containers_.end()) {
+      return Bad("the model changes '", argument->path,
+                 "', so it cannot be a tuple");
+    }
+    for (const GivenContainer& other : containers_) {
+      if (other.number != found->number || &other == &*found) continue;
+      return Bad("the model changes '", found->path, "', and '", other.path,
+                 "' is the same object; pass a copy for one of them");
+    }
+    return absl::OkStatus();
+  }
+
  private:
   using Passing = ir::Parameter::Kind;
+
+  struct GivenContainer {
+    std::string path;
+    int64_t number = 0;
+  };
 
   static bool TakesKeyword(const ir::Parameter& parameter) {
     return parameter.kind == Passing::kEither ||
@@ -227,9 +274,12 @@ class Binder {
               (!arguments_.exact && wanted.constant.As<ir::DType>() &&
                *given.leaves == ir::ToIValue(wanted.constant)));
     }
+    // A class that is not imported comes out of a program as its name.
+    const bool takes_a_name =
+        !arguments_.exact || wanted.class_name == ir::kClassOfClasses;
     return !given.tree->is_container() && given.tree->kind != Kind::kOpaque &&
            given.tree->constant == wanted.constant &&
-           (!arguments_.exact || ClassOf(*given.tree) == ClassOf(wanted));
+           (takes_a_name || ClassOf(*given.tree) == ClassOf(wanted));
   }
 
   bool SameContainer(const Tree& wanted, const Tree& given) const {
@@ -240,13 +290,29 @@ class Binder {
     const bool is_stand_in =
         given.class_name.empty() && !wanted.class_name.empty();
     if (!given.is_container() || is_sequence(given) != is_sequence(wanted) ||
-        given.children.size() != wanted.children.size()) {
+        (given.children.size() != wanted.children.size() &&
+         !ir::IsRepeated(wanted))) {
       return false;
     }
     return (!arguments_.exact || is_stand_in ||
             (given.kind == wanted.kind && ClassOf(given) == ClassOf(wanted))) &&
            (is_sequence(given) ||
             std::ranges::is_permutation(given.keys, wanted.keys));
+  }
+
+  absl::Status MatchEach(const Tree& item, Given given,
+                         const std::string& path) {
+    const size_t first = inputs_.size(), width = item.CountLeaves();
+    for (size_t i = 0; i < width; ++i) inputs_.emplace_back(ir::ListOf({}));
+    int index = 0;
+    for (const Given& child : ChildrenOf(given)) {
+      WICK_RETURN_IF_ERROR(
+          Match(item, child, absl::StrCat(path, ".", index++)));
+      for (size_t i = first; i < first + width; ++i)
+        inputs_[i].toList().push_back(inputs_[i + width]);
+      inputs_.resize(first + width);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Match(const Tree& wanted, Given given, const std::string& path) {
@@ -270,6 +336,11 @@ class Binder {
                                                  : DescribeTree(*given.tree),
                  "; to pass that, capture the model again with it");
     }
+    const auto* number = given.tree->constant.As<int64_t>();
+    if (wanted.is_container() && number != nullptr)
+      containers_.push_back({path, *number});
+    if (ir::IsRepeated(wanted))
+      return MatchEach(wanted.children.at(0), given, path);
     const std::vector<ir::Operand>& keys = given.tree->keys;
     if (wanted.kind == Kind::kDict) {
       WICK_RETURN_IF_ERROR(
@@ -291,6 +362,7 @@ class Binder {
   const Arguments& arguments_;
   std::vector<Given> positional_;
   std::vector<Given> keywords_;
+  std::vector<GivenContainer> containers_;
   size_t next_ = 0;
   Stack inputs_;
 };
@@ -358,27 +430,83 @@ std::string CheckValue(const ir::Type& type, const c10::IValue& value,
                       ", but is ", DescribeValue(value));
 }
 
-c10::IValue Nest(const Tree& tree, const c10::IValue*& leaf) {
-  if (tree.kind == Kind::kLeaf) {
-    const c10::IValue& value = *leaf++;
-    if (tree.class_name.empty() || !value.isList()) return value;
-    return c10::ivalue::Tuple::create(value.toListRef().vec());
+// From the leaves of a list of any length, those of each item.
+std::vector<Stack> RowsOf(c10::ArrayRef<c10::IValue> columns) {
+  std::vector<Stack> rows(columns.empty() ? 0 : columns[0].toListRef().size());
+  for (const c10::IValue& column : columns) {
+    const c10::ArrayRef<c10::IValue> entries = column.toListRef();
+    TORCH_CHECK(entries.size() == rows.size(),
+                "the parts of a list's items differ in number");
+    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(entries[i]);
   }
-  if (!tree.is_container()) return ir::ToIValue(tree.constant);
-  if (tree.kind > Kind::kList) {
-    c10::impl::GenericDict dict(c10::AnyType::get(), c10::AnyType::get());
-    for (size_t i = 0; i < tree.children.size(); ++i) {
+  return rows;
+}
+
+class Nester {
+ public:
+  Nester(const Stack& containers, const ContainerNumbers& numbers)
+      : containers_(containers), numbers_(numbers) {}
+
+  c10::IValue Nest(const Tree& tree, const c10::IValue*& leaf) const {
+    if (tree.kind == Kind::kLeaf) {
+      const c10::IValue& value = *leaf++;
+      if (tree.class_name.empty() || !value.isList()) return value;
+      return c10::ivalue::Tuple::create(value.toListRef().vec());
+    }
+    if (!tree.is_container()) return ir::ToIValue(tree.constant);
+    Stack children = Children(tree, leaf);
+    if (ir::HasChanges(tree)) return children[0];
+    if (tree.kind == Kind::kTuple)
+      return c10::ivalue::Tuple::create(std::move(children));
+    const std::optional<ir::Argument> argument = ir::ArgumentBehind(tree);
+    if (!argument || !numbers_.contains(argument->path)) {
+      if (tree.kind == Kind::kList) return ir::ListOf(children);
+      return Fill(
+          c10::impl::GenericDict(c10::AnyType::get(), c10::AnyType::get()),
+          tree, children);
+    }
+    const c10::IValue& given = containers_.at(numbers_.at(argument->path));
+    return argument->is_changed ? Fill(given, tree, children) : given;
+  }
+
+ private:
+  Stack Children(const Tree& tree, const c10::IValue*& leaf) const {
+    Stack children;
+    if (!ir::IsRepeated(tree)) {
+      for (const Tree& child : tree.children)
+        children.push_back(Nest(child, leaf));
+      return children;
+    }
+    const c10::ArrayRef<c10::IValue> columns(leaf, tree.CountLeaves());
+    leaf = columns.end();
+    for (const Stack& row : RowsOf(columns)) {
+      const c10::IValue* own = row.data();
+      children.push_back(Nest(tree.children.at(0), own));
+    }
+    return children;
+  }
+
+  static c10::IValue Fill(c10::IValue container, const Tree& tree,
+                          const Stack& children) {
+    if (tree.kind == Kind::kList) {
+      const c10::impl::GenericList list = container.toList();
+      list.clear();
+      for (const c10::IValue& child : children) list.push_back(child);
+      return container;
+    }
+    const c10::impl::GenericDict dict = container.toGenericDict();
+    dict.clear();
+    for (size_t i = 0; i < children.size(); ++i) {
       const bool is_int = tree.keys[i].As<int64_t>() != nullptr;
       dict.insert(is_int ? ir::ToIValue(tree.keys[i]) : tree.StepTo(i),
-                  Nest(tree.children[i], leaf));
+                  children[i]);
     }
-    return dict;
+    return container;
   }
-  c10::impl::GenericList list(c10::AnyType::get());
-  for (const Tree& child : tree.children) list.push_back(Nest(child, leaf));
-  if (tree.kind == Kind::kList) return list;
-  return c10::ivalue::Tuple::create(list.vec());
-}
+
+  const Stack& containers_;
+  const ContainerNumbers& numbers_;
+};
 
 }  // namespace
 
@@ -389,19 +517,24 @@ absl::StatusOr<Arguments> FlattenArguments(
   arguments.exact = false;
   for (const c10::IValue& value : positional) {
     WICK_ASSIGN_OR_RETURN(arguments.positional.children.emplace_back(),
-                          Flatten(value, arguments.leaves));
+                          Flatten(value, arguments));
   }
   for (const auto& [name, value] : keywords) {
     arguments.keywords.keys.emplace_back(name);
     WICK_ASSIGN_OR_RETURN(arguments.keywords.children.emplace_back(),
-                          Flatten(value, arguments.leaves));
+                          Flatten(value, arguments));
   }
   return arguments;
 }
 
 absl::StatusOr<Stack> BindArguments(const ir::Method& method,
-                                    const Arguments& arguments) {
-  return Binder(method, arguments).Bind();
+                                    const Arguments& arguments,
+                                    ContainerNumbers* numbers) {
+  Binder binder(method, arguments);
+  WICK_ASSIGN_OR_RETURN(Stack inputs, binder.Bind());
+  if (numbers != nullptr)
+    WICK_RETURN_IF_ERROR(binder.FindContainers(method.result, *numbers));
+  return inputs;
 }
 
 absl::Status CheckInputs(const ir::Method& method, const ir::Function& function,
@@ -414,18 +547,29 @@ absl::Status CheckInputs(const ir::Method& method, const ir::Function& function,
   }
   Symbols symbols;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    std::string fault =
-        CheckValue(wanted[i]->type(), inputs[i], devices, symbols);
-    if (fault.empty()) continue;
-    return Bad("input '", method.InputPaths()[i], "' ", fault,
-               "; convert it, or capture the model again with such an input");
+    const ir::Type& type = wanted[i]->type();
+    const bool is_list =
+        type.kind() == ir::Type::Kind::kList && inputs[i].isList();
+    const c10::ArrayRef<c10::IValue> items =
+        is_list ? inputs[i].toListRef() : c10::ArrayRef(inputs[i]);
+    for (size_t item = 0; item < items.size(); ++item) {
+      const std::string fault = CheckValue(is_list ? type.elements()[0] : type,
+                                           items[item], devices, symbols);
+      if (fault.empty()) continue;
+      const std::string path = method.InputPaths()[i];
+      return Bad("input '", is_list ? ir::PathOfItem(path, item) : path, "' ",
+                 fault,
+                 "; convert it, or capture the model again with such an input");
+    }
   }
   return absl::OkStatus();
 }
 
-c10::IValue NestResult(const Tree& tree, const Stack& leaves) {
+c10::IValue NestResult(const ir::Tree& tree, const Stack& leaves,
+                       const Stack& containers,
+                       const ContainerNumbers& numbers) {
   const c10::IValue* leaf = leaves.data();
-  return Nest(tree, leaf);
+  return Nester(containers, numbers).Nest(tree, leaf);
 }
 
 }  // namespace wick::runtime

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ATen/core/ivalue.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "ir/program.h"
 #include "runtime/operation.h"
@@ -21,7 +22,13 @@ struct Arguments {
   // a list may stand for a tuple, a string for an enum, and dicts are
   // unordered.
   bool exact = true;
+  // Each list, dict and object in the trees has a number as its constant, the
+  // same one wherever it stands. For a call from C++, they are here.
+  Stack containers;
 };
+
+// The numbers of the caller's containers that a result refers to, by path.
+using ContainerNumbers = absl::flat_hash_map<std::string, int64_t>;
 
 // From tuples, lists and dicts of IValues.
 absl::StatusOr<Arguments> FlattenArguments(
@@ -31,15 +38,19 @@ absl::StatusOr<Arguments> FlattenArguments(
 // Matches arguments to parameters as Python does, and checks their nesting and
 // their constants. Returns the inputs of the method's function.
 absl::StatusOr<Stack> BindArguments(const ir::Method& method,
-                                    const Arguments& arguments);
+                                    const Arguments& arguments,
+                                    ContainerNumbers* numbers = nullptr);
 
 // Checks each input's kind, dtype, rank and device, and the sizes that its type
 // fixes or shares with another.
 absl::Status CheckInputs(const ir::Method& method, const ir::Function& function,
                          const DeviceMap& devices, const Stack& inputs);
 
-// Nests a method's outputs in tuples, lists and dicts.
-c10::IValue NestResult(const ir::Tree& tree, const Stack& leaves);
+// Nests a method's outputs in tuples, lists and dicts, and changes the caller's
+// `containers` as the model does. Throws if the leaves do not suit the tree.
+c10::IValue NestResult(const ir::Tree& tree, const Stack& leaves,
+                       const Stack& containers,
+                       const ContainerNumbers& numbers);
 
 }  // namespace wick::runtime
 

@@ -91,6 +91,20 @@ bool Holds(const ir::Type& type, const c10::IValue& value,
              ir::Type::Tensor(own->dtype(), own->sizes(), type.device()));
 }
 
+bool RequiresGradients(const c10::IValue& input) {
+  return input.isList()
+             ? std::ranges::any_of(input.toListRef(), RequiresGradients)
+             : input.isTensor() && input.toTensor().requires_grad();
+}
+
+c10::IValue CopyOf(const c10::IValue& input) {
+  if (input.isTensor()) return input.toTensor().detach().clone();
+  if (!input.isList()) return input;
+  const c10::impl::GenericList list = input.toList().copy();
+  for (size_t i = 0; i < list.size(); ++i) list.set(i, CopyOf(list.get(i)));
+  return list;
+}
+
 // Refuses where eager, in the caller's modes, would give something else.
 absl::Status CheckCallerModes(const ir::Method& method, const Stack& inputs,
                               c10::DeviceType device) {
@@ -101,7 +115,7 @@ absl::Status CheckCallerModes(const ir::Method& method, const Stack& inputs,
         "capture the model under autocast, and call the program outside it");
   }
   for (size_t i = 0; i < inputs.size() && c10::GradMode::is_enabled(); ++i) {
-    if (inputs[i].isTensor() && inputs[i].toTensor().requires_grad()) {
+    if (RequiresGradients(inputs[i])) {
       return absl::FailedPreconditionError(
           absl::StrCat("input '", method.InputPaths()[i],
                        "' requires gradients, which a program does not "
@@ -276,9 +290,14 @@ absl::StatusOr<c10::IValue> Module::Call(
   WICK_ASSIGN_OR_RETURN(const ir::Method* method,
                         FindMethod(program(), options.method));
   return WithoutThrowing([&]() -> absl::StatusOr<c10::IValue> {
-    WICK_ASSIGN_OR_RETURN(Stack inputs, Bind(*method, arguments, keywords));
+    WICK_ASSIGN_OR_RETURN(const runtime::Arguments given,
+                          runtime::FlattenArguments(arguments, keywords));
+    runtime::ContainerNumbers numbers;
+    WICK_ASSIGN_OR_RETURN(Stack inputs,
+                          runtime::BindArguments(*method, given, &numbers));
     WICK_ASSIGN_OR_RETURN(Stack outputs, CallFlat(std::move(inputs), options));
-    return runtime::NestResult(method->result, outputs);
+    return runtime::NestResult(method->result, outputs, given.containers,
+                               numbers);
   });
 }
 
@@ -290,9 +309,7 @@ absl::Status Module::WarmUp(const std::vector<c10::IValue>& arguments,
   WICK_ASSIGN_OR_RETURN(const Module twin, NewInstance());
   return WithoutThrowing([&]() -> absl::Status {
     WICK_ASSIGN_OR_RETURN(Stack inputs, Bind(*method, arguments, keywords));
-    for (c10::IValue& input : inputs) {
-      if (input.isTensor()) input = input.toTensor().detach().clone();
-    }
+    for (c10::IValue& input : inputs) input = CopyOf(input);
     at::Generator generator = shared_->generator();
     std::unique_lock lock(generator.mutex());
     const at::Tensor random_state = generator.get_state();

@@ -107,4 +107,21 @@ IValue RecordListPrimitive(Recorder& recorder, ir::Primitive primitive,
   return recorder.Give(std::move(result));
 }
 
+void AddListInput(Recorder& recorder, const std::string& path,
+                  const at::Tensor& item) {
+  const Type type = ir::StaticTypeOf(item).value().WithSizes(
+      std::vector(item.dim(), ir::SizeExpr::Unknown()));
+  recorder.trace()
+      .function()
+      .body()
+      .AddArgument(Type::List(type))
+      ->set_name(path);
+}
+
+IValue SupplyListInput(Recorder& recorder, size_t index,
+                       const IValue& example) {
+  ir::Value* list = recorder.trace().function().body().arguments().at(index);
+  return recorder.Give({list, list->type(), example});
+}
+
 }  // namespace wick::capture

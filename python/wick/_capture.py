@@ -1,6 +1,7 @@
 """`wick.capture`, and the checks of its arguments."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
@@ -15,6 +16,7 @@ from wick._errors import CaptureError
 from wick._example import Arguments, Example
 from wick._flow import higher_order
 from wick._job import Job
+from wick._list_lengths import with_best_lengths
 from wick._program import Program
 from wick._recording import Method
 
@@ -92,15 +94,22 @@ def capture(
     first = entries[0]
     others = [Example(first.declared, *_as_call(call), own[0]) for call in examples]
     with _ONE_AT_A_TIME, _uncompiled(), higher_order.written_out():
+        run = functools.partial(_run_job, model, entries)
+        return with_best_lengths(entries, others, run)
+
+
+def _run_job(
+    model: torch.nn.Module, entries: list[Method], others: list[Example]
+) -> Program:
+    job = Job(model, entries)
+    program = job.run()
+    if missing := [other for other in others if not job.takes(program, other)]:
+        entries[0].examples += missing
         job = Job(model, entries)
         program = job.run()
-        if missing := [other for other in others if not job.takes(program, other)]:
-            first.examples += missing
-            job = Job(model, entries)
-            program = job.run()
-            for other in others:
-                job.takes(program, other, must=True)
-        return program
+        for other in others:
+            job.takes(program, other, must=True)
+    return program
 
 
 def _named_in(method: Method, call: Arguments, names: set[str]) -> set[str]:

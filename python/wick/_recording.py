@@ -127,7 +127,7 @@ def _run(
     calls = []
     for example, leaves in examples:
         supply = functools.partial(example.supply, recorder, leaves, trace_bools)
-        call = functools.partial(invoke, function, first, supply)
+        call = functools.partial(invoke, function, first, supply, explorer.plan)
         calls.append(functools.partial(with_state, explorer, start, call))
     watch = forbidding_bool_identity if trace_bools else contextlib.nullcontext
     with (

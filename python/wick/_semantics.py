@@ -109,6 +109,11 @@ class Semantics:
     def unpacked(self, iterable: Iterable[Any], kind: type) -> Any:
         return [*iterable] if kind is list else (*iterable,)
 
+    def starred(
+        self, called: Any, iterable: Iterable[Any], keywords: dict[str, Any]
+    ) -> Any:
+        return self.callee(called)(*iterable, **keywords)
+
     def callee(self, called: Any) -> Any:
         return called
 

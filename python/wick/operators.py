@@ -27,6 +27,7 @@ __all__ = [
     "or_",
     "raised",
     "read",
+    "starred",
     "unpacked",
     "watcher",
     "while_",
@@ -115,6 +116,11 @@ def function(body: Callable[..., Any], /, *arguments: Any) -> Any:
 def callee(called: Any) -> Any:
     """Stands around what a call calls: `callee(len)(x)`."""
     return current().callee(called)
+
+
+def starred(called: Any, iterable: Iterable[Any], /, **keywords: Any) -> Any:
+    """`called(*iterable, **keywords)`, for `zip` and `itertools.chain`."""
+    return current().starred(called, iterable, keywords)
 
 
 def unpacked(iterable: Iterable[Any], as_tuple: bool) -> Any:

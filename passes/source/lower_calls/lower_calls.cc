@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <string_view>
 #include <utility>
 
 #include "passes/manager/registry.h"
@@ -42,7 +43,25 @@ void StartAtMethod(Call& call) {
       0, method->range.end_column - static_cast<int>(method->attr.size()));
 }
 
+// Only these are known to take any number of arguments alike, and not to look
+// at their caller.
+bool SpreadsOneSequence(const Call& call) {
+  const auto* name = call.func->As<Name>();
+  const auto* member = call.func->As<Attribute>();
+  const std::string_view called = name != nullptr     ? name->id
+                                  : member != nullptr ? member->attr
+                                                      : std::string_view();
+  return (called == "zip" || called == "chain") && call.args.size() == 1 &&
+         call.args[0]->Is<Starred>();
+}
+
 Expr* Lower(Builder& builder, Call& call) {
+  if (SpreadsOneSequence(call)) {
+    Call* spread = builder.CallOperator(
+        call.range, "starred", {call.func, call.args[0]->As<Starred>()->value});
+    spread->keywords = call.keywords;
+    return spread;
+  }
   const auto* name = call.func->As<Name>();
   if ((name != nullptr && name->id == "super") || call.func->Is<Lambda>() ||
       !builder.OperatorCalledBy(call).empty() ||

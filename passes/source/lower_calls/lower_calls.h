@@ -11,6 +11,7 @@ namespace wick {
 //
 //   f(a)[i]  =>  _wick.indexable(_wick.callee(f)(a))[i]
 //   [a, *b]  =>  [a] + _wick.unpacked(b, False)
+//   zip(*a)  =>  _wick.starred(zip, a)
 absl::StatusOr<bool> LowerCalls(syntax::Tree& tree);
 
 }  // namespace wick

@@ -23,6 +23,14 @@ TEST(LowerCallsTest, AddsUpWhatADisplayUnpacks) {
     lambda: [a, b] + _wick.unpacked(c, False) + [_wick.unpacked(d, True)])py");
 }
 
+TEST(LowerCallsTest, HandsOverWhatZipAndChainSpread) {
+  ExpectSourceRewrite(kPass, R"py(
+    lambda: (zip(*a, strict=True), it.chain(*a), zip(a, *b), f(*a)))py",
+                      R"py(
+    lambda: (_wick.starred(zip, a, strict=True), _wick.starred(it.chain, a),
+             _wick.callee(zip)(a, *b), _wick.callee(f)(*a)))py");
+}
+
 TEST(LowerCallsTest, LeavesSuperLiteralsStoresAndAnnotations) {
   ExpectSourceUnchanged(kPass, R"py(
     def f(x: T[i] = g()):

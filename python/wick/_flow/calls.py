@@ -14,14 +14,9 @@ from wick import _C, operators
 from wick._flow import iterables, numbers, plain_arguments, sequences, tensors
 from wick._flow.explorer import Explorer
 from wick._flow.frames import raise_for_model
-from wick._flow.iterables import Generated, TracedRange, as_indexed
+from wick._flow.iterables import TracedRange, varies_in_length
 from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
-
-
-def varies_in_length(iterable: Any) -> bool:
-    indexed = as_indexed(iterable)
-    return type(iterable) is Generated or (indexed is not None and indexed.is_traced)
 
 
 def _length(sized: Any, /) -> Any:
@@ -39,18 +34,6 @@ def _type(*args: Any, **kwargs: Any) -> Any:
         args[0]
     )
     return args[0].__class__ if is_traced else type(args[0])
-
-
-def _collect(kind: type, /, *args: Any) -> Any:
-    if len(args) != 1 or not varies_in_length(args[0]):
-        return kind(*args)
-    items = args[0]
-    if not sequences.is_traced(items):
-        items = operators.comprehension(items, list)
-    rows = sequences.Rows.of(items) if sequences.is_traced(items) else None
-    if rows is None:
-        return kind(items)
-    return rows.as_list() if kind is list else rows.as_tuple()
 
 
 def _fold(combine: Callable[[Any, Any], Any], items: Any, start: Any) -> Any:
@@ -117,9 +100,11 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     zip: iterables.make_zip,
     reversed: iterables.make_reversed,
     itertools.count: functools.partial(iterables.make_count, itertools.count),
+    itertools.chain: iterables.make_chain,
+    itertools.product: iterables.make_product,
     operator.index: sequences.as_index,
-    list: functools.partial(_collect, list),
-    tuple: functools.partial(_collect, tuple),
+    list: functools.partial(iterables.collect, list),
+    tuple: functools.partial(iterables.collect, tuple),
     sum: _sum,
     any: functools.partial(_search, True),
     all: functools.partial(_search, False),
@@ -150,9 +135,11 @@ def _overload_of_method(method: Any) -> Any:
             return functools.partial(
                 tensors.to_list if name == "tolist" else tensors.item, owner
             )
+    if owner is itertools.chain:
+        return iterables.chain_from_iterable
     if type(owner) is list and name == "extend":
         return lambda items: (
-            sequences.extend(owner, _collect(list, items))
+            sequences.extend(owner, iterables.collect(list, items))
             if varies_in_length(items)
             else method(items)
         )

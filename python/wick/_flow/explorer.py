@@ -328,6 +328,7 @@ class Explorer:
         result, error, raises = None, None, False
         try:
             result = thunk()
+            state.settle()
         except (Exception, SystemExit) as caught:
             error = caught
             is_clean = path.is_supposed and not (path.refusal or path.caught_error)

@@ -1,15 +1,18 @@
 """What a `for` runs over, as a length and an item for each position."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from wick import _C
+from wick import _C, operators
+from wick._flow import frames, item_shapes
 from wick._flow.checks import require, require_in_range
-from wick._flow.sequences import as_index, is_traced, length_of
+from wick._flow.sequences import Rows, as_index, is_traced, length_of, shared_rows
 from wick._traced_numbers import TracedInt
 
 _MODULE_LISTS = (nn.ModuleList, nn.Sequential, nn.ParameterList)
@@ -115,13 +118,30 @@ class View:
 
 
 class Generated:
-    """A generator expression over something whose length varies."""
+    """What `make` yields for the items of a source, where some length varies."""
 
-    def __init__(self, source: Any, make: Callable[[Any], Any]) -> None:
-        self.source, self.make = source, make
+    def __init__(
+        self, source: Any, make: Callable[[Any], Any], nests: bool = False
+    ) -> None:
+        """With `nests`, `make` gets one item at a time, and its count may vary too."""
+        self.source, self.make, self.nests = source, make, nests
+        self.is_spent = False
+        self._iterator: Iterator[Any] | None = None
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.make(self.source))
+    @property
+    def is_fresh(self) -> bool:
+        return not self.is_spent and self._iterator is None
+
+    def __iter__(self) -> "Generated":
+        return self
+
+    def __next__(self) -> Any:
+        if self.is_spent:
+            _C.refuse("the model uses an iterator again after a loop", "", "")
+        if self._iterator is None:
+            batches = zip(self.source) if self.nests else [self.source]
+            self._iterator = itertools.chain.from_iterable(map(self.make, batches))
+        return next(self._iterator)
 
 
 def as_indexed(iterable: Any) -> Indexed | None:
@@ -211,3 +231,69 @@ def make_count(native: Callable[..., Any], start: Any = 0, step: Any = 1) -> Any
     return View(
         Indexed(lambda: None, lambda i: start + i * step), native, (start, step)
     )
+
+
+def varies_in_length(iterable: Any) -> bool:
+    if type(iterable) is Generated:
+        return iterable.is_fresh
+    indexed = as_indexed(iterable)
+    return indexed is not None and indexed.is_traced
+
+
+def collect(kind: type, /, *args: Any) -> Any:
+    """For `list` and `tuple`."""
+    if len(args) != 1 or not varies_in_length(args[0]):
+        return kind(*args)
+    if is_traced(args[0]):
+        rows: Any = shared_rows(args[0])
+    elif is_traced(items := operators.comprehension(args[0], list)):
+        rows = Rows.of(items)
+    else:
+        return kind(items)
+    return rows.as_list() if kind is list else rows.as_tuple()
+
+
+def make_chain(*iterables: Any) -> Any:
+    return chain_from_iterable(iterables)
+
+
+def chain_from_iterable(iterables: Any, /) -> Any:
+    is_plain = type(iterables) in (list, tuple)
+    if not any(map(varies_in_length, iterables if is_plain else [iterables])):
+        return itertools.chain.from_iterable(iterables)
+    return Generated(iterables, lambda some: some[0], nests=True)
+
+
+def make_product(*iterables: Any, repeat: int = 1) -> Any:
+    if not any(map(varies_in_length, iterables)):
+        return itertools.product(*iterables, repeat=repeat)
+    pools = [x if type(x) is TracedRange else collect(tuple, x) for x in iterables]
+
+    def after(chosen: tuple[Any, ...], rest: list[Any]) -> Any:
+        if not rest:
+            return iter([chosen])
+        return Generated(rest[0], lambda one: after(chosen + one, rest[1:]), nests=True)
+
+    return after((), pools * repeat)
+
+
+def transposed(sequence: Any, caller: FrameType) -> Iterator[Any] | None:
+    """`zip(*sequence)`, if it is traced and its items are tuples or lists."""
+    shape = sequence._wick_table()[0] if is_traced(sequence) else None
+    if not shape or shape[0] != "fixed" or shape[2] is not None:
+        return None
+    if any(
+        item_shapes.is_mutable(s) or not item_shapes.count_leaves(s) for s in shape[3]
+    ):
+        return None
+    if frames.is_unpacking(caller, after_call=True):
+        is_some = _C.apply("gt", length_of(sequence), 0)
+        require(is_some, ValueError("not enough values to unpack"))
+    elif not sequence:
+        return iter(())
+    return iter([_parts_at(sequence, index) for index in range(len(shape[3]))])
+
+
+def _parts_at(sequence: Any, index: int) -> Any:
+    parts = operators.comprehension(sequence, lambda some: [x[index] for x in some])
+    return collect(tuple, parts)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
+from wick._flow.loans import MergedItems, ledger
 from wick._flow.sequences import (
     Rows,
     TracedList,
@@ -158,6 +159,7 @@ class Merger:
         self._loose = loose
         self._opens_modules = opens_modules
         self._lengths_vary = in_loop or loose
+        self._items = MergedItems(is_old)
         self._partners: dict[tuple[int, int], tuple[list[Any], Builder]] = {}
 
     def note_parameters(self, values: list[Any]) -> None:
@@ -261,6 +263,7 @@ class Merger:
         def build(leaves: Leaves) -> Any:
             if id(make) not in leaves.objects:
                 leaves.objects[id(make)] = make(leaves)
+                self._items.note_merged(values, leaves.objects[id(make)])
             return leaves.objects[id(make)]
 
         self._partners.update(dict.fromkeys(keys, (values, build)))
@@ -307,28 +310,25 @@ class Merger:
         return lambda leaves: rebuild_tuple(kind, [item(leaves) for item in items])
 
     def _rows(self, name: str, values: list[Any], kind: type) -> Builder:
-        table = [None if value is _ABSENT else Rows.of(value) for value in values]
-        present = [rows for rows in table if rows is not None]
-        shapes = {rows.shape for rows in present} - {None}
-        if (
-            kind not in (list, tuple)
-            or len(shapes) != 1
-            or len(present) != sum(value is not _ABSENT for value in values)
-            or not (self._lengths_vary or any(map(is_traced, values)))
-        ):
+        lists = [() if value is _ABSENT else value for value in values]
+        can_vary = self._lengths_vary or any(map(is_traced, values))
+        table = can_vary and Rows.alike(
+            lists, lambda shape: self._loose or ledger().allows(shape)
+        )
+        if kind not in (list, tuple) or not table or not (shape := table[0].shape):
             raise Unmergeable(f"{name} differs in length, and its items in kind")
-        shape = shapes.pop()
-        self.outline.append(shape)
+        is_shared = any(rows.is_shared for rows in table)
+        self.outline += shape, is_shared
+        commit = self._items.add([() if is_traced(x) else (*x,) for x in lists], shape)
         columns = [
-            self.leaf(
-                [rows.columns[i] if rows and rows.shape else [] for rows in table], name
-            )
-            for i in range(max(len(rows.columns) for rows in present))
+            self.leaf(list(column), name)
+            for column in zip(*[rows.columns for rows in table], strict=True)
         ]
         wrap = Rows.as_list if kind is list else Rows.as_tuple
 
         def build(leaves: Leaves) -> Any:
-            rows = Rows(shape, [column(leaves) for column in columns])
+            commit()
+            rows = Rows(shape, [column(leaves) for column in columns], is_shared)
             if leaves.are_traced:
                 return wrap(rows)
             return kind(fixed_items(TracedList([rows])))

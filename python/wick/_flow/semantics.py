@@ -1,12 +1,13 @@
 """What the operators of rewritten code mean during capture."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow import calls, indexing, sequences
+from wick._flow import calls, indexing, iterables, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer
 from wick._flow.frames import instructions_from
@@ -15,7 +16,7 @@ from wick._flow.loops import Loop, MustUnroll, record_loop
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
 from wick._flow.plan import Site
 from wick._flow.state import NO_LOCALS, Locals
-from wick._semantics import Semantics, Thunk, Variables, cells_of
+from wick._semantics import Semantics, Thunk, Variables, cells_of, current
 from wick._snapshot import MISSING
 from wick._traced_numbers import TracedInt
 
@@ -153,12 +154,23 @@ class RecordingSemantics(Semantics):
     def generator(
         self, iterable: Iterable[Any], make: Callable[[Iterable[Any]], Iterable[Any]]
     ) -> Any:
-        if not calls.varies_in_length(iterable):
+        if not iterables.varies_in_length(iterable):
             return make(iterable)
         return Generated(iterable, make)
 
     def unpacked(self, iterable: Iterable[Any], kind: type) -> Any:
         return self.callee(kind)(iterable)
+
+    def starred(
+        self, called: Any, iterable: Iterable[Any], keywords: dict[str, Any]
+    ) -> Any:
+        if called is itertools.chain and not keywords:
+            return iterables.chain_from_iterable(self.callee(tuple)(iterable))
+        if called is zip and keywords.keys() <= {"strict"}:
+            iterable = self.callee(tuple)(iterable)
+            if parts := iterables.transposed(iterable, sys._getframe(2)):
+                return parts
+        return Semantics.starred(self, called, iterable, keywords)
 
     def repeat(self, items: list[Any], count: Any) -> Any:
         """`items * count`, or NotImplemented if it needs a plain count."""
@@ -178,12 +190,17 @@ class RecordingSemantics(Semantics):
         stop: Thunk | None,
         own: Locals,
     ) -> None:
-        if type(iterable) is Generated:
-            source, make = iterable.source, iterable.make
+        if type(iterable) is Generated and iterable.is_fresh:
+            source, make, nests = iterable.source, iterable.make, iterable.nests
+            iterable.is_spent = True
 
             def take(item: Any) -> None:
+                if nests and current() is self:
+                    return self._for(site, make((item,)), body, stop, own)
                 for made in make((item,)):
                     body(made)
+                    if nests and stop is not None and stop():
+                        break
 
             return self._for(make.__code__, source, take, stop, own)
         indexed = as_indexed(iterable)

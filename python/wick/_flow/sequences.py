@@ -1,6 +1,7 @@
 """Lists and tuples whose length is known only at run time."""
 
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,54 +11,14 @@ import torch
 from torch.utils import _pytree as pytree
 
 from wick import _C, operators
+from wick._flow import item_shapes
 from wick._flow.checks import is_tracing, may_be_caught, require_in_range
 from wick._flow.frames import instructions_from
-from wick._traced_numbers import TracedInt, TracedNumber
-from wick._traced_tensor import TracedTensor
-
-# What the items have in common: ("leaf", ...), ("constant", value), or
-# ("tuple", class, the shapes of its items).
-Shape = tuple[Any, ...]
-
-
-def leaf_kind(value: Any) -> Shape | None:
-    """Values of one kind can be one value of a graph."""
-    if isinstance(value, torch.Tensor):
-        if type(value) is TracedTensor and vars(value):
-            return None  # Its attributes would be lost.
-        example = _C.example_of(value)
-        return "leaf", example.dtype, example.dim(), example.device
-    is_plain = type(value) in (float, bool) or (
-        type(value) is int and -(2**63) <= value < 2**63
-    )
-    is_number = is_plain or isinstance(value, TracedNumber)
-    return ("leaf", value.__class__) if is_number else None
-
-
-def rebuild_tuple(kind: type, items: Sequence[Any]) -> Any:
-    return kind._make(items) if hasattr(kind, "_make") else kind(items)
-
-
-def _take_apart(item: Any, leaves: list[Any]) -> Shape | None:
-    if kind := leaf_kind(item):
-        leaves.append(item)
-        return kind
-    if item is None or type(item) is str:
-        return "constant", item
-    # A mutable item could be changed after it was put in.
-    if not isinstance(item, tuple) or is_traced(item):
-        return None
-    shapes = tuple(_take_apart(part, leaves) for part in item)
-    return None if None in shapes else ("tuple", type(item), shapes)
-
-
-def _put_together(shape: Shape, leaves: Iterator[Any]) -> Any:
-    if shape[0] == "constant":
-        return shape[1]
-    if shape[0] == "tuple":
-        return rebuild_tuple(shape[1], [_put_together(s, leaves) for s in shape[2]])
-    leaf = next(leaves)
-    return bool(leaf) if shape[1] is bool else leaf
+from wick._flow.item_shapes import Shape, is_mutable, put_together, shape_of
+from wick._flow.item_shapes import leaf_kind as leaf_kind
+from wick._flow.item_shapes import rebuild_tuple as rebuild_tuple
+from wick._flow.loans import ledger
+from wick._traced_numbers import TracedInt
 
 
 class Rows(NamedTuple):
@@ -65,35 +26,62 @@ class Rows(NamedTuple):
 
     shape: Shape | None  # None if there are no items.
     columns: Sequence[list[Any]]  # Each holds leaves, or stands for a traced list.
+    # Whether another list may hold the same mutable items.
+    is_shared: bool = False
 
     @staticmethod
     def of(sequence: Any) -> "Rows | None":
-        """None if the items differ in shape."""
+        """None if a plain sequence's items differ in shape, or are mutable."""
         if is_traced(sequence):
             (first,) = raw_items(sequence)
             return first if type(first) is Rows else Rows(first._wick_shape, [[first]])
-        rows: list[list[Any]] = [[] for _ in sequence]
-        shapes = set(map(_take_apart, sequence, rows))
-        if not rows:
-            return Rows(None, [])
-        if len(shapes) > 1 or None in shapes or not rows[0]:
+        table = Rows.alike([sequence], lambda _: False)
+        return table and table[0]  # type: ignore[return-value]
+
+    @staticmethod
+    def alike(
+        sequences: Sequence[Any], allows: Callable[[Shape], bool]
+    ) -> "list[Rows] | None":
+        """Each of them, with one shape. `allows` is asked about a mutable one."""
+        fixed = {_rows(s).shape for s in sequences if is_traced(s)}
+        shapes = [shape_of(x) for s in sequences if not is_traced(s) for x in s]
+        if not fixed and not shapes:
+            return [Rows(None, []) for _ in sequences]
+        shape = item_shapes.common_shape([*fixed, *shapes])
+        if (
+            shape is None
+            or fixed - {shape}
+            or not item_shapes.count_leaves(shape)
+            or (shapes and is_mutable(shape) and not allows(shape))
+        ):
             return None
-        return Rows(shapes.pop(), [list(column) for column in zip(*rows, strict=True)])
+        return [
+            _rows(s) if is_traced(s) else Rows(shape, item_shapes.columns_of(s, shape))
+            for s in sequences
+        ]
+
+    @property
+    def has_mutable_items(self) -> bool:
+        return self.shape is not None and is_mutable(self.shape)
 
     def apply(self, primitive: str, *arguments: Any) -> list[Any]:
         return [_C.apply_to_list(primitive, c, *arguments) for c in self.columns]
 
     def item(self, index: Any) -> Any:
         assert self.shape is not None
-        return _put_together(self.shape, iter(self.apply("get", index)))
+        pairs = zip(
+            self.apply("get", index), item_shapes.leaf_shapes(self.shape), strict=True
+        )
+        leaves = [bool(leaf) if kind[1] is bool else leaf for leaf, kind in pairs]
+        return put_together(self.shape, iter(leaves), _traced_part)
 
-    def followed_by(self, other: "Rows | None") -> "Rows | None":
-        if other is None or (self.shape and other.shape and self.shape != other.shape):
-            return None
-        if not self.shape or not other.shape:
-            return self if self.shape else other
+    def sliced(self, start: Any, stop: Any = None, step: Any = None) -> "Rows":
+        return self._replace(columns=self.apply("slice", start, stop, step))
+
+    def followed_by(self, other: "Rows") -> "Rows":
         pairs = zip(self.columns, other.columns, strict=True)
-        return Rows(self.shape, [_C.apply_to_list("concat", *pair) for pair in pairs])
+        columns = [_C.apply_to_list("concat", *pair) for pair in pairs]
+        return Rows(self.shape, columns, self.is_shared or other.is_shared)
 
     def contents(self) -> list[Any]:
         """PyTorch reads a list's memory, and must find the traced list there."""
@@ -107,6 +95,20 @@ class Rows(NamedTuple):
 
     def as_tuple(self) -> tuple[Any, ...]:
         return TracedTuple(self.contents())
+
+
+def _traced_part(shape: Shape, columns: list[Any]) -> Any:
+    rows = Rows(shape[2], columns)
+    return rows.as_list() if shape[1] is list else rows.as_tuple()
+
+
+def _plain_part(shape: Shape, columns: list[Any]) -> Any:
+    rows = zip(*columns, strict=True)
+    return shape[1](put_together(shape[2], iter(row), _plain_part) for row in rows)
+
+
+def _template_part(shape: Shape, indices: list[Any]) -> Any:
+    return (TracedList if shape[1] is list else TracedTuple)([Rows(shape[2], indices)])
 
 
 def is_traced(sequence: Any) -> bool:
@@ -129,14 +131,45 @@ def assign_list(target: list[Any], source: list[Any]) -> None:
     list.__setitem__(target, slice(None), raw_items(source))
 
 
+def shared_rows(sequence: Any, from_index: int = 0) -> Rows:
+    """The rows of a traced sequence, for another one that is to hold its items."""
+    rows = _rows(sequence)
+    if not rows.has_mutable_items or not is_tracing():
+        return rows
+    ledger().disturb(sequence, from_index)
+    if not rows.is_shared:
+        rows = rows._replace(is_shared=True)
+        if isinstance(sequence, list):
+            assign_list(sequence, rows.as_list())
+    return rows
+
+
+def _taken_in(sequences: Sequence[Any]) -> list[Rows] | None:
+    """As `Rows.alike`, for a new list that is to hold the plain sequences' items."""
+    table = Rows.alike(sequences, ledger().allows) if is_tracing() else None
+    if not table or table[0].shape is None:
+        return None
+    items = tuple(x for s in sequences if not is_traced(s) for x in s)
+    ledger().add_strays(list(item_shapes.mutable_parts(items)), table[0].shape)
+    return table
+
+
 def extend(target: list[Any], items: Any) -> None:
     if not isinstance(items, list | tuple):
         items = list(items)
-    rows = Rows.of(target) if is_tracing() else None
-    if rows := rows and rows.followed_by(Rows.of(items)):
-        assign_list(target, rows.as_list())
+    if is_traced(items):
+        shared_rows(items)
+    if table := _taken_in([target, items]):
+        assign_list(target, table[0].followed_by(table[1]).as_list())
     else:
-        assign_list(target, [*target, *items])
+        _replace(target, [*target, *items])
+
+
+def _replace(target: list[Any], source: list[Any]) -> None:
+    """As `assign_list`, where items may have moved."""
+    if is_tracing():
+        ledger().disturb(target)
+    assign_list(target, source)
 
 
 def _rows(sequence: Any) -> Rows:
@@ -155,17 +188,56 @@ def length_of(sequence: Any) -> Any:
     return _C.apply_to_list("len", column)
 
 
+def _not_negative(index: Any, sequence: Any) -> Any:
+    is_known = _C.known(_C.apply("ge", index, 0))
+    if is_known is None:
+        return index % _C.apply("max", length_of(sequence), 1)
+    return index if is_known else index + length_of(sequence)
+
+
+def _item_at(sequence: Any, index: Any) -> Any:
+    rows = _rows(sequence)
+    if rows.shape is None or not is_mutable(rows.shape):
+        return rows.item(index)
+    can_change = isinstance(sequence, list) and not rows.is_shared
+    return ledger().lend(
+        rows.shape,
+        sequence,
+        _not_negative(index, sequence),
+        lambda: rows.item(index),
+        _write_back if can_change else None,
+    )
+
+
+def _write_back(home: list[Any], index: Any, item: Any) -> bool:
+    table = Rows.alike([home, [item]], bool) if is_traced(home) else None
+    if table:
+        rows, new = table
+        changed = rows.sliced(None, index).followed_by(new)
+        assign_list(home, changed.followed_by(rows.sliced(index + 1)).as_list())
+    return bool(table)
+
+
+def _thaw_as(home: Any, items: list[Any]) -> None:
+    if type(home) is TracedList:
+        assign_list(home, items)
+
+
 def fixed_items(sequence: Any) -> list[Any]:
     """Its items, under a guard on their number."""
-    rows = _rows(sequence)
     if is_tracing():
-        return [rows.item(index) for index in range(length_of(sequence))]
-    assert rows.shape is not None
-    leaves = zip(*map(_C.plain, rows.columns), strict=True)
-    return [_put_together(rows.shape, iter(row)) for row in leaves]
+        return [_item_at(sequence, index) for index in range(length_of(sequence))]
+    shape, columns = sequence._wick_table()
+
+    def make() -> Any:
+        return _plain_part(("varying", list, shape), list(map(_C.plain, columns)))
+
+    if not is_mutable(shape):
+        return make()  # type: ignore[no-any-return]
+    return ledger().lend_all(shape, sequence, make, _thaw_as)
 
 
-class _Traced:
+class _Traced(item_shapes.Varying):
     """Whatever is not recorded as such fixes the length."""
 
     __slots__ = ()
@@ -177,9 +249,15 @@ class _Traced:
     def _fixed(self) -> Any:
         return self._plain(fixed_items(self))
 
-    def _wick_column(self) -> list[Any] | None:
+    def _wick_table(self) -> tuple[Shape, Sequence[Any]]:
         rows = _rows(self)
-        return rows.columns[0] if rows.shape and rows.shape[0] == "leaf" else None
+        assert rows.shape is not None
+        return rows.shape, rows.columns
+
+    def _wick_each_item(self) -> tuple[Any, list[Any]]:
+        """For trees: an item whose leaves are indices, and the lists at those."""
+        shape, columns = self._wick_table()
+        return put_together(shape, itertools.count(), _template_part), list(columns)
 
     def _wick_index(self) -> Any:
         """What it stands for as an index into a tensor."""
@@ -214,19 +292,19 @@ class _Traced:
     def __getitem__(self, index: Any) -> Any:
         if not is_tracing():
             return self._fixed()[index]
-        rows = _rows(self)
         if not isinstance(index, slice):
-            if may_be_caught(IndexError):
+            if may_be_caught(IndexError) or _rows(self).has_mutable_items:
                 require_in_range(as_index(index), length_of(self))
-            return rows.item(as_index(index))
+            return _item_at(self, as_index(index))
         parts = (index.start, index.stop, index.step)
-        bounds = [None if part is None else as_index(part) for part in parts]
-        return self._like(Rows(rows.shape, rows.apply("slice", *bounds)))
+        start, stop, step = [None if x is None else as_index(x) for x in parts]
+        first = start if type(start) is int and step is None else 0
+        return self._like(shared_rows(self, first).sliced(start, stop, step))
 
     def _concatenate(self, first: Any, second: Any) -> Any:
         if not isinstance(first, self._plain) or not isinstance(second, self._plain):
             return NotImplemented
-        items = (TracedList if is_traced(first) else list)(raw_items(first))
+        items = shared_rows(first).as_list() if is_traced(first) else list(first)
         extend(items, second)
         return self._like(_rows(items)) if is_traced(items) else self._plain(items)
 
@@ -275,54 +353,57 @@ class TracedList(_Traced, list):  # type: ignore[type-arg]
         return self
 
     def copy(self) -> list[Any]:
-        return copy_list(self)
+        return shared_rows(self).as_list() if is_tracing() else fixed_items(self)
 
     __copy__ = copy
 
     def clear(self) -> None:
-        assign_list(self, [])
+        _replace(self, [])
 
     def reverse(self) -> None:
-        assign_list(self, self[::-1])
+        if is_tracing():
+            _replace(self, _rows(self).sliced(None, None, -1).as_list())
+        else:
+            _thawed("reverse")(self)
 
     def insert(self, index: Any, item: Any) -> None:
-        assign_list(self, _spliced(self[:index], item, self[index:]))
+        if table := _taken_in([self, [item]]):
+            rows, index = table[0], as_index(index)
+            self._splice(rows.sliced(None, index), table[1], rows.sliced(index))
+        else:
+            _thawed("insert")(self, index, item)
 
     def pop(self, index: Any = -1) -> Any:
         item = self[index]
         del self[index]
         return item
 
-    def _around(self, index: Any) -> tuple[list[Any], list[Any]]:
-        return self[:index], self[index:][1:]
+    def _splice(self, *parts: Rows) -> None:
+        _replace(self, functools.reduce(Rows.followed_by, parts).as_list())
+
+    def _put(self, index: Any, *middle: Rows) -> None:
+        require_in_range(index, length_of(self))
+        rows = _rows(self)
+        self._splice(rows.sliced(None, index), *middle, rows.sliced(index).sliced(1))
 
     def __delitem__(self, index: Any) -> None:
-        if isinstance(index, slice):
+        if isinstance(index, slice) or not is_tracing():
             _thawed("__delitem__")(self, index)
         else:
-            assign_list(self, operator.add(*self._around(self._checked(index))))
+            self._put(as_index(index))
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        if isinstance(index, slice):
-            _thawed("__setitem__")(self, index, item)
-        else:
-            before, after = self._around(self._checked(index))
-            assign_list(self, _spliced(before, item, after))
-
-    def _checked(self, index: Any) -> Any:
-        require_in_range(index := as_index(index), length_of(self))
-        return index
-
-
-def _spliced(before: list[Any], item: Any, after: list[Any]) -> list[Any]:
-    before.append(item)
-    extend(before, after)
-    return before
+        if not isinstance(index, slice) and is_tracing():
+            if ledger().is_lent(self, index := as_index(index), item):
+                return
+            if table := _taken_in([self, [item]]):
+                return self._put(index, table[1])
+        _thawed("__setitem__")(self, index, item)
 
 
 def _thawed(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        assign_list(self, fixed_items(self))
+        _replace(self, fixed_items(self))
         return getattr(self, name)(*args, **kwargs)
 
     return method

@@ -1,11 +1,12 @@
 """The Python state that a stretch of the model can change."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from types import CellType, MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
 
+from wick._flow.loans import Watch, ledger
 from wick._flow.merging import Builder, Choice, Leaves, Merger, Unmergeable
 from wick._snapshot import Place, Snapshot
 
@@ -27,6 +28,7 @@ class Sample(NamedTuple):
     # What the path knew of variables that it did not change.
     narrowed: dict[Place, Any]
     random: Any = None  # The state of PyTorch's generators.
+    watches: Sequence[Watch] = ()  # On the items of traced lists that it has used.
 
     @property
     def lost(self) -> str | None:
@@ -52,6 +54,8 @@ class State:
     """Remembers what `roots` can reach, as the start of each path."""
 
     def __init__(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> None:
+        self._outer_watches = ledger().live()
+        roots = roots | {"an item of a list": ledger().lent_items()}
         self._snapshot = Snapshot.of_stretch(roots, {**own.live, **own.dead})
         place_of = self._snapshot.place_of_cell
         self._live = {place_of(cell): name for name, cell in own.live.items()}
@@ -59,8 +63,13 @@ class State:
         self._random = _read_random()
         self.is_old = self._snapshot.has_seen
 
+    def settle(self) -> None:
+        """For the end of a path that returns."""
+        ledger().settle(self._outer_watches)
+
     def take(self) -> Sample:
         """Returns what has changed, and restores it."""
+        watches = ledger().close(self._outer_watches, self.is_old)
         changes = {place: place.read() for place in self._snapshot.touched()}
         narrowed = {}
         for place in self._live:
@@ -70,7 +79,7 @@ class State:
             place.restore()
         random = _read_random()
         _write_random(self._random)
-        return Sample(changes, narrowed, random)
+        return Sample(changes, narrowed, random, watches)
 
     def is_unchanged(self, sample: Sample) -> bool:
         return sample.changes.keys() <= self._dead
@@ -79,6 +88,7 @@ class State:
     def put(sample: Sample) -> None:
         for place, value in sample.changes.items():
             place.write(value)
+        ledger().reopen(sample.watches)
         State.put_random(sample)
 
     @staticmethod

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from wick import _C
-from wick._flow.sequences import Rows, is_traced, leaf_kind
+from wick import _C, operators
+from wick._flow.item_shapes import leaf_kind
+from wick._flow.sequences import Rows, is_traced
 from wick._traced_numbers import TracedInt, TracedNumber
 from wick._traced_tensor import TracedTensor
 
@@ -33,6 +34,8 @@ def cut(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def to_list(tensor: torch.Tensor) -> Any:
+    if tensor.dim() > 1 and isinstance(tensor.size(0), TracedInt):
+        return operators.comprehension(tensor, lambda rows: list(map(to_list, rows)))
     if (
         tensor.dim() != 1
         or not isinstance(tensor.size(0), TracedInt)
@@ -79,10 +82,21 @@ def _stack_unlogged(tensors: Any) -> torch.Tensor:
     return whole.detach()
 
 
+def _row(data: Any, dtype: torch.dtype | None) -> torch.Tensor:
+    made = _from_numbers(data, dtype)
+    return torch.tensor(data, dtype=dtype) if made is None else made
+
+
 def _from_traced(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
     rows = Rows.of(data)
     assert rows is not None and rows.shape is not None
     kind = rows.shape[1]
+    if rows.shape[0] != "leaf" and issubclass(kind, list | tuple):
+        if not data:
+            return torch.tensor([], dtype=dtype)
+        return _stack_unlogged(
+            operators.comprehension(data, lambda some: [_row(x, dtype) for x in some])
+        )
     if rows.shape[0] != "leaf" or (isinstance(kind, torch.dtype) and rows.shape[2] > 0):
         return None
     if (dtype is None or isinstance(kind, torch.dtype)) and not data:
@@ -106,7 +120,7 @@ def _from_numbers(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
         return None
     kinds = [_dtype_of(getattr(leaf, "dtype", leaf.__class__)) for leaf in leaves]
     numbers = [_C.item(x) if isinstance(x, torch.Tensor) else x for x in leaves]
-    dtype = dtype or functools.reduce(torch.promote_types, kinds)
+    dtype = dtype or functools.reduce(torch.promote_types, dict.fromkeys(kinds))
     flat: torch.Tensor = _C.apply_to_list("from_list", numbers, dtype)
     return flat.view(sizes)
 

@@ -1,12 +1,10 @@
 """The outermost stretch: whole calls of the model, whose results must have one form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from wick import _C
-from wick._flow import sequences
 from wick._flow.explorer import Ending, Explorer
-from wick._flow.merging import Merger, Unmergeable
+from wick._flow.merging import Leaves, Merger, Unmergeable
 from wick._flow.state import State
 from wick._memory.memory import Memory, Start
 from wick._semantics import Thunk
@@ -15,16 +13,11 @@ from wick._snapshot import Snapshot
 _SITE = "the whole call"
 
 
-def with_plain_rows(result: Any) -> Any:
-    """A program can return a traced list only of tensors or of numbers."""
-    if sequences.is_traced(result):
-        if result._wick_column() is not None:
-            return sequences.copy_list(result) if isinstance(result, list) else result
-        return result.__class__(sequences.fixed_items(result))
-    if type(result) is dict:
-        return {key: with_plain_rows(item) for key, item in result.items()}
-    is_plain = type(result) in (list, tuple)
-    return type(result)(map(with_plain_rows, result)) if is_plain else result
+def _copier(result: Any) -> Callable[[], Any]:
+    """Builds what `result` is now, of new containers."""
+    merger = Merger(lambda _: False, in_loop=True, loose=True)
+    build = merger.value("the output", [result])
+    return lambda: build(Leaves([column[0] for column in merger.columns], {}))
 
 
 def with_state(explorer: Explorer, start: Start, call: Thunk) -> Any:
@@ -37,11 +30,9 @@ def with_state(explorer: Explorer, start: Start, call: Thunk) -> Any:
     memory.enter(start)
     result = call()
     # The result may hold an object of the model's, which is about to be restored.
-    classes: dict[str, type] = {}
-    tree, leaves = _C.flatten(result, True, classes)
-    own = Snapshot(result=result)
+    copy, own = _copier(result), Snapshot(result=result)
     memory.leave()
-    return result if own.is_untouched() else tree.unflatten(leaves, classes)
+    return result if own.is_untouched() else copy()
 
 
 def _merge(memory: Memory, endings: list[Ending]) -> tuple[Merger, Any]:

@@ -1,0 +1,250 @@
+"""Follows changes to the lists, dicts and objects that a traced list holds.
+
+A traced list holds only its items' leaves. Reading an item builds an object, a *loan*,
+whose changes are written back where its stretch ends. That is right while the item has
+no other name. An object that was put into such a list, or a copy that a join has made
+of one, is a *stray*: nothing links it to its place there. If a stray changes, or a loan
+that may have a twin, the model is recorded again with plain lists of such items.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from wick import _C
+from wick._flow.item_shapes import Shape, contents_of, mutable_parts
+from wick._flow.plan import Plan
+
+
+class Watch:
+    """Tells whether some objects have changed. This class itself is for strays."""
+
+    def __init__(self, shape: Shape, parts: Iterable[Any]) -> None:
+        self.shape = shape
+        self.remember(parts)
+
+    def remember(self, parts: Iterable[Any]) -> None:
+        self.parts = list(parts)
+        self._saved = list(map(contents_of, self.parts))
+
+    @property
+    def has_changed(self) -> bool:
+        return any(
+            list(map(id, contents_of(part))) != list(map(id, saved))
+            for part, saved in zip(self.parts, self._saved, strict=True)
+        )
+
+
+# Puts an item at an index of a list. False if it no longer fits there.
+WriteBack = Callable[[Any, Any, Any], bool]
+
+
+class _Loan(Watch):
+    def __init__(self, shape: Shape, home: Any, index: Any, item: Any) -> None:
+        super().__init__(shape, mutable_parts(item))
+        self.home, self.index, self.item = home, index, item
+        self.write_back: WriteBack | None = None  # None if the item may have a twin.
+
+
+class _Twin(Watch):
+    """All the items of a list, while a loop takes the example's turns unrecorded."""
+
+    def __init__(
+        self, shape: Shape, home: Any, items: list[Any], adopt: Callable[[], None]
+    ) -> None:
+        super().__init__(shape, mutable_parts(tuple(items)))
+        self.home, self.items, self.adopt = home, items, adopt
+
+
+class Ledger:
+    """Lasts for one call of the model. Outside one, nothing is followed."""
+
+    _wick_service = True  # Snapshots leave it out.
+
+    def __init__(self, plan: Plan | None) -> None:
+        self._plan = plan
+        self._live: dict[Watch, None] = {}
+        self._known: dict[int, tuple[Any, Shape]] = {}  # All that was ever watched.
+        self._written: set[Shape] = set()
+        self._repeated: set[Shape] = set()  # An object may be in two places.
+
+    def allows(self, shape: Shape) -> bool:
+        plan = self._plan
+        return plan is not None and not plan.why_given_up(plan.tag(0, repr(shape), 0))
+
+    def _forbid(self, shape: Shape) -> None:
+        assert self._plan is not None
+        tag = self._plan.tag(0, repr(shape), 0)
+        self._plan.give_up(tag, ValueError("an item changes"), record_again=True)
+
+    def shape_known_for(self, part: Any) -> Shape | None:
+        return self._known.get(id(part), (None, None))[1]
+
+    def note_repeated(self, *shapes: Shape) -> None:
+        self._repeated.update(shapes)
+
+    def _know(self, parts: Iterable[Any], shape: Shape) -> None:
+        for part in parts:
+            if earlier := self.shape_known_for(part):
+                self.note_repeated(earlier, shape)
+            self._known[id(part)] = part, shape
+
+    def add_strays(self, parts: Sequence[Any], shape: Shape) -> None:
+        if parts and self._plan is not None:
+            self._know(parts, shape)
+            self._live[Watch(shape, parts)] = None
+
+    def _loans_of(self, home: Any) -> list[_Loan]:
+        return [x for x in self._live if type(x) is _Loan and x.home is home]
+
+    def is_lent(self, home: Any, index: Any, item: Any) -> bool:
+        return any(
+            loan.item is item and _C.known(_C.apply("eq", loan.index, index))
+            for loan in self._loans_of(home)
+        )
+
+    def lend(
+        self,
+        shape: Shape,
+        home: Any,
+        index: Any,
+        make: Callable[[], Any],
+        write_back: WriteBack | None,
+    ) -> Any:
+        """The item at an index, which is not negative."""
+        if self._plan is None:
+            return make()
+        others = self._loans_of(home)
+        are_same = [_C.known(_C.apply("eq", x.index, index)) for x in others]
+        if True in are_same:
+            return others[are_same.index(True)].item
+        for other, is_same in zip(others, are_same, strict=True):
+            if is_same is None:
+                other.write_back = write_back = None
+        loan = _Loan(shape, home, index, make())
+        if not any(type(x) is Watch and x.shape == shape for x in self._live):
+            loan.write_back = write_back
+        self._know(loan.parts, shape)
+        self._live[loan] = None
+        return loan.item
+
+    def lend_all(
+        self,
+        shape: Shape,
+        home: Any,
+        make: Callable[[], list[Any]],
+        assign: Callable[[Any, list[Any]], None],
+    ) -> list[Any]:
+        """The example's own items, while nothing is recorded."""
+        for twin in self._live:
+            if type(twin) is _Twin and twin.home is home:
+                return list(twin.items)
+        items = make()
+        if self._plan is not None:
+            self._live[_Twin(shape, home, items, lambda: assign(home, items))] = None
+        for loan in self._loans_of(home):
+            if (index := _C.example_of(loan.index)) < len(items):
+                items[index] = loan.item
+        return list(items)
+
+    def disturb(self, home: Any, from_index: int = 0) -> None:
+        """The list's items from there on have moved, or are in another list too."""
+        for loan in self._loans_of(home):
+            if type(loan.index) is not int or loan.index >= from_index:
+                loan.write_back = None
+
+    def live(self) -> frozenset[Watch]:
+        return frozenset(self._live)
+
+    def lent_items(self) -> tuple[Any, ...]:
+        return tuple(x.item for x in self._live if type(x) is _Loan)
+
+    def settle(self, outer: frozenset[Watch]) -> None:
+        """Writes back the changes to the loans that are not among `outer`."""
+        for loan in [x for x in self._live if x not in outer and x.has_changed]:
+            if type(loan) is not _Loan or loan.write_back is None:
+                continue
+            if loan.write_back(loan.home, loan.index, loan.item):
+                before = set(map(id, loan.parts))
+                loan.remember(mutable_parts(loan.item))
+                added = [part for part in loan.parts if id(part) not in before]
+                self.add_strays(added, loan.shape)
+                self._written.add(loan.shape)
+
+    def close(
+        self, outer: frozenset[Watch], is_old: Callable[[Any], bool]
+    ) -> list[Watch]:
+        """Ends a path. Returns what `reopen` needs if its objects live on."""
+        for watch in self._live:
+            if not watch.has_changed:
+                continue
+            if type(watch) is _Twin:
+                watch.adopt()
+            elif type(watch) is _Loan and watch.write_back and watch in outer:
+                self._written.add(watch.shape)
+            else:
+                self._forbid(watch.shape)
+        for shape in self._written & self._repeated:
+            self._forbid(shape)
+        inner = [watch for watch in self._live if watch not in outer]
+        for watch in inner:
+            if type(watch) is not Watch or not any(map(is_old, watch.parts)):
+                del self._live[watch]
+        return inner
+
+    def reopen(self, watches: Iterable[Watch]) -> None:
+        self._live.update(dict.fromkeys(watches))
+
+
+_ledgers = [Ledger(None)]
+
+
+def ledger() -> Ledger:
+    return _ledgers[-1]
+
+
+@contextlib.contextmanager
+def followed(plan: Plan) -> Iterator[None]:
+    """For one call of the model."""
+    _ledgers.append(own := Ledger(plan))
+    try:
+        yield
+        own.settle(frozenset())
+    finally:
+        _ledgers.pop()
+        own.close(frozenset(), lambda _: False)
+
+
+class MergedItems:
+    """The objects that one merge puts into traced lists."""
+
+    def __init__(self, is_old: Callable[[Any], bool]) -> None:
+        self._is_old = is_old
+        self._shapes: dict[tuple[int, int], Shape] = {}  # By path and id.
+
+    def add(self, items: list[tuple[Any, ...]], shape: Shape) -> Callable[[], None]:
+        """Takes the items on each path. Call its result if the merge is used."""
+        repeated: list[Shape] = []
+        old: dict[int, Any] = {}
+        for path, own in enumerate(items):
+            for part in mutable_parts(own):
+                key = path, id(part)
+                if earlier := self._shapes.get(key) or ledger().shape_known_for(part):
+                    repeated += earlier, shape
+                self._shapes[key] = shape
+                if self._is_old(part):
+                    old[id(part)] = part
+
+        def commit() -> None:
+            ledger().note_repeated(*repeated)
+            ledger().add_strays(list(old.values()), shape)
+
+        return commit
+
+    def note_merged(self, values: list[Any], merged: Any) -> None:
+        """`merged` stands for one of `values` on each path."""
+        for path, value in enumerate(values):
+            shape = self._shapes.get((path, id(value)))
+            if shape := shape or ledger().shape_known_for(value):
+                return ledger().add_strays([merged], shape)
+        return None
