@@ -11,7 +11,7 @@ from wick import _C
 from wick._check import Outcome, find_difference, log_as_recorded, observe
 from wick._errors import CaptureError, Error, GuardError
 from wick._example import Example
-from wick._flow.plan import Plan, TooManyPaths
+from wick._flow.plan import Outdated, Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
 from wick._program import Program
 from wick._recording import Method, Recording, record
@@ -164,6 +164,8 @@ class Job:
                             or memory.is_active,
                         )
                     )
+                except Outdated:
+                    pass
                 except Exception as error:
                     if not plan.has_changed and not memory.has_changed:
                         raise self._explained(error, method) from (

@@ -5,6 +5,7 @@ guard. Any other text could steer the model, as a key or in a comparison.
 """
 
 import ast
+import collections
 import functools
 import re
 import sys
@@ -35,8 +36,57 @@ def _takes_a_message(node: ast.AST) -> list[ast.AST]:
 
 
 @functools.lru_cache(maxsize=64)
-def _message_spans(tree: ast.AST) -> list[tuple[_Point, _Point]]:
-    parts = [vars(part) for node in ast.walk(tree) for part in _takes_a_message(node)]
+def _functions_in(tree: ast.AST) -> list[ast.FunctionDef]:
+    """An inner one comes after those around it."""
+    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+
+
+def _assigned_name(node: ast.AST) -> str | None:
+    targets = node.targets if isinstance(node, ast.Assign) else []
+    if isinstance(node, ast.AugAssign | ast.AnnAssign):
+        targets = [node.target]
+    return targets[0].id if len(targets) == 1 and isinstance(targets[0], ast.Name) else None
+
+
+def _pieces_of_text(value: ast.AST | None) -> list[ast.AST]:
+    """The parts that `value` only joins, so that they end up in it as they are."""
+    if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add):
+        return _pieces_of_text(value.left) + _pieces_of_text(value.right)
+    return [value] if isinstance(value, ast.JoinedStr | ast.Name) else []
+
+
+def _kept_for_messages(function: ast.AST, messages: list[ast.AST]) -> list[ast.AST]:
+    """Text that goes into local variables which nothing but messages read."""
+    nodes = list(ast.walk(function))
+    pieces = collections.defaultdict(list)
+    for node in nodes:
+        if name := _assigned_name(node):
+            pieces[name] += _pieces_of_text(vars(node)["value"])
+    shared = [n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal)]
+    names = {n for n, own in pieces.items() if own}.difference(*shared)
+    reads = [n for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Load]
+    if any(read.id in ("locals", "vars", "eval", "exec") for read in reads):
+        return []
+    while True:
+        kept = [piece for name in names for piece in pieces[name]]
+        shown = {id(node) for part in (*messages, *kept) for node in ast.walk(part)}
+        used = {read.id for read in reads if id(read) not in shown}
+        if names.isdisjoint(used):
+            return kept
+        names -= used
+
+
+@functools.lru_cache(maxsize=1024)
+def _message_spans(tree: ast.AST, line: int) -> list[tuple[_Point, _Point]]:
+    around = [
+        function
+        for function in _functions_in(tree)
+        if function.lineno <= line <= (function.end_lineno or 0)
+    ]
+    scope = around[-1] if around else tree
+    messages = [part for node in ast.walk(scope) for part in _takes_a_message(node)]
+    kept = _kept_for_messages(scope, messages) if around else []
+    parts = map(vars, messages + kept)
     return [
         ((p["lineno"], p["col_offset"]), (p["end_lineno"], p["end_col_offset"]))
         for p in parts
@@ -52,7 +102,7 @@ def is_formatting_a_message() -> bool:
             continue
         place = at_instruction(frame.f_code, frame.f_lasti)
         point = place.line, place.column - 1
-        spans = _message_spans(syntax_of(frame.f_code.co_filename))
+        spans = _message_spans(syntax_of(frame.f_code.co_filename), place.line)
         if any(start <= point < end for start, end in spans):
             return True
         # Further out lie the callers of the function that the text belongs to.

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import copy
 import functools
 import gc
 import itertools
@@ -14,6 +15,7 @@ from typing import Any
 
 import torch
 
+from wick import _C
 from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
 from wick._locations import is_users_own, is_wicks_own
 from wick._rewriter import is_rewritten
@@ -22,6 +24,8 @@ from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
 
 MISSING = object()
+# How `_C.Holdings` looks at a place.
+_DICT, _LIST, _KEY, _ATTRIBUTE, _UNKNOWN = range(5)
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, range, torch.dtype}
 # Their objects belong to the process and change by themselves.
 _SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing"}
@@ -64,6 +68,14 @@ class Place:
     def restore(self) -> None:
         self.write(self.saved)
 
+    def watched_as(self) -> int:
+        return _UNKNOWN
+
+    def as_it_is_now(self) -> "Place":
+        place = copy.copy(self)
+        place.saved = self.read()
+        return place
+
     def holds_alike(self, a: Any, b: Any) -> bool:
         """Whether two readings differ in their traced values at most."""
         return _same(a, b)
@@ -81,6 +93,9 @@ class _List(Place):
 
     def read(self) -> Any:
         return copy_list(self.owner)
+
+    def watched_as(self) -> int:
+        return _LIST
 
     def is_untouched(self) -> bool:
         return _identical(raw_items(self.owner), raw_items(self.saved))
@@ -123,6 +138,11 @@ class _Entries(Place):
     def read(self) -> Any:
         return dict(self.owner)
 
+    def watched_as(self) -> int:
+        # An OrderedDict keeps its order apart from its entries.
+        is_ordered = isinstance(self.owner, collections.OrderedDict)
+        return _UNKNOWN if is_ordered and len(self.saved) > 1 else _DICT
+
     def is_untouched(self) -> bool:
         now, saved = self.owner, self.saved
         return _identical(now, saved) and _identical(now.values(), saved.values())
@@ -161,6 +181,11 @@ class _Variable(Place):
             return object.__getattribute__(self.owner, self.name)
         except (AttributeError, ValueError):
             return MISSING
+
+    def watched_as(self) -> int:
+        if isinstance(self.owner, dict) and self.name != "__class__":
+            return _KEY
+        return _UNKNOWN if isinstance(self.owner, type) else _ATTRIBUTE
 
     def is_untouched(self) -> bool:
         return self.read() is self.saved
@@ -304,17 +329,36 @@ class Snapshot:
     The numbers in tensors are left out: the recorder refuses to write them.
     """
 
-    def __init__(self, /, **roots: Any) -> None:
+    def __init__(self, parent: "Snapshot | None" = None, /, **roots: Any) -> None:
+        """With a `parent`, it covers all that too, and walks only what is new."""
+        self._ancestors: list[Snapshot] = parent._lineage if parent else []
         self._places: list[Place] = []
+        self._holdings = _C.Holdings()
+        self._first_order: int = parent._first_order + len(parent._places) if parent else 0
         self._seen: dict[int, Any] = {}
         self._variables: dict[tuple[int, str], Place] = {}
         self._pending = list(roots.items())
+        # The ancestors' places that have changed since, and that it has anew.
+        self._renewed: set[Place] = set(parent._renewed) if parent else set()
+        for place in parent.touched() if parent else ():
+            self._renewed.add(place)
+            self._renew(place.as_it_is_now())
         self._walk()
+
+    def _renew(self, place: Place) -> None:
+        self._add(place)
+        if isinstance(place, _Variable):
+            self._variables[id(place.owner), place.name] = place
+        if place.holds == "items" and is_traced(place.saved):
+            return
+        for key, item in _saved_items(place):
+            label = place.label if key is MISSING else join_label(place.label, key)
+            self._pending.append((label, item))
 
     def _walk(self) -> None:
         # Breadth first, so that a thing is named by its first and shortest path.
         for label, value in self._pending:
-            if type(value) not in _IMMUTABLE and id(value) not in self._seen:
+            if type(value) not in _IMMUTABLE and not self.has_seen(value):
                 self._seen[id(value)] = value
                 self._visit(label, value)
         self._pending.clear()
@@ -325,23 +369,43 @@ class Snapshot:
 
     @classmethod
     def of_stretch(
-        cls, roots: dict[str, Any], cells: dict[str, types.CellType]
+        cls, parent: "Snapshot | None", roots: dict[str, Any], cells: dict[str, types.CellType]
     ) -> "Snapshot":
-        snapshot = cls(**roots)
-        snapshot._add(_Modes("the seed, or the grad or autocast mode", None))
+        snapshot = cls(parent, **roots)
+        if parent is None:
+            snapshot._add(_Modes("the seed, or the grad or autocast mode", None))
         for name, cell in cells.items():
             snapshot._add_variable(name, cell, "cell_contents")
         snapshot._walk()
         return snapshot
 
     def has_seen(self, value: Any) -> bool:
-        return id(value) in self._seen
+        key = id(value)
+        return key in self._seen or any(key in each._seen for each in self._ancestors)
+
+    def _find_variable(self, owner: Any, name: str) -> Place | None:
+        key = id(owner), name
+        for snapshot in reversed(self._lineage):
+            if key in snapshot._variables:
+                return snapshot._variables[key]
+        return None
 
     def place_of_cell(self, cell: types.CellType) -> Place:
-        return self._variables[id(cell), "cell_contents"]
+        place = self._find_variable(cell, "cell_contents")
+        assert place is not None
+        return place
 
     def touched(self) -> list[Place]:
-        return [place for place in self._places if not place.is_untouched()]
+        return [
+            place
+            for snapshot in self._lineage
+            for place in map(snapshot._places.__getitem__, snapshot._holdings.changed())
+            if place not in self._renewed and not place.is_untouched()
+        ]
+
+    @property
+    def _lineage(self) -> list["Snapshot"]:
+        return [*self._ancestors, self]
 
     def is_untouched(self) -> bool:
         return not self.touched()
@@ -383,11 +447,12 @@ class Snapshot:
             place.restore()
 
     def _add(self, place: Place) -> None:
-        place.order = len(self._places)
+        place.order = self._first_order + len(self._places)
         self._places.append(place)
+        self._holdings.add(place.watched_as(), place.owner, getattr(place, "name", None))
 
     def _add_variable(self, label: str, owner: Any, name: str) -> None:
-        if (id(owner), name) not in self._variables:
+        if self._find_variable(owner, name) is None:
             place = self._variables[id(owner), name] = _Variable(label, owner, name)
             self._add(place)
             self._pending.append((label, place.saved))

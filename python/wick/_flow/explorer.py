@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from wick import _C, _messages
 from wick._flow import frames
-from wick._flow.merging import Builder, Leaves, Merger, Unmergeable
+from wick._flow.merging import Builder, Choice, Leaves, Merger, Unmergeable
 from wick._flow.plan import Plan, Site
 from wick._flow.questions import Askers
 from wick._flow.state import NO_LOCALS, Locals, Sample, State
@@ -40,6 +40,7 @@ class Visit:
     is_optional: bool = False  # For a loop that could be unrolled for all inputs.
     failure: str | None = None  # For a loop.
     has_guard: bool = False
+    state: State | None = None  # The start of its runs, if it has several.
     max_paths: int = MAX_PATHS
     trail: Sequence[bool] = ()  # The answers that this run must begin with.
     answers: list[bool] = dataclasses.field(default_factory=list)
@@ -74,6 +75,9 @@ MergeResults = Callable[[Merger, list[Any]], Builder]
 
 
 def _merge_results(merger: Merger, results: list[Any]) -> Builder:
+    # What follows is then recorded once for each kind, rather than for each path.
+    if len(results) > 2 and 1 < merger.count_kinds(results) < len(results):
+        return merger.variable("the result", results)
     return merger.value("the result", results)
 
 
@@ -175,6 +179,12 @@ class Explorer:
             reason = Unmergeable("a value is kept where capture cannot follow")
             self.plan.give_up(tag, reason, record_again=True)
 
+    def take_state(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> State:
+        """The start of the innermost visit's runs."""
+        outer = next((v.state for v in reversed(self.stack) if v.state), None)
+        state = self.stack[-1].state = State(outer, roots, own)
+        return state
+
     def merger(self, state: State, in_loop: bool = False) -> Merger:
         keeps_identity = self.plan.tests_identity
         return Merger(state.is_old, keeps_identity=keeps_identity, in_loop=in_loop)
@@ -197,13 +207,26 @@ class Explorer:
 
         With `must_join`, it raises Unmergeable rather than give up.
         """
+        result = self._visit(site, thunk, roots, own, will_ask, must_join, merge)
+        return result.pick() if type(result) is Choice else result
+
+    def _visit(
+        self,
+        site: Site,
+        thunk: Thunk,
+        roots: dict[str, Any],
+        own: Locals,
+        will_ask: bool,
+        must_join: bool,
+        merge: MergeResults,
+    ) -> Any:
         with self.visiting(site) as visit:
             if must_join:
                 visit.gave_up = None
-                return self._join(visit, thunk, State(roots, own), merge)
+                return self._join(visit, thunk, self.take_state(roots, own), merge)
             if visit.gave_up is None and (will_ask or self.plan.is_joined(site)):
                 try:
-                    return self._join(visit, thunk, State(roots, own), merge)
+                    return self._join(visit, thunk, self.take_state(roots, own), merge)
                 except Unmergeable as error:
                     self.give_up(visit, error)
             return thunk()

@@ -84,10 +84,12 @@ def _statements(tree: ast.AST, kind: Any) -> list[Any]:
     return [node for node in ast.walk(tree) if isinstance(node, kind)]
 
 
-def is_testing_a_loop(frame: FrameType) -> bool:
-    return any(
-        loop.test.lineno <= frame.f_lineno <= loop.test.end_lineno
-        for loop in _statements(syntax_of(frame.f_code.co_filename), ast.While)
+@functools.lru_cache(maxsize=4096)
+def is_in_a_while(code: CodeType, file: str, line: int) -> bool:
+    """Code objects from different files can compare equal, hence `file`."""
+    return has_a_loop(code) and any(
+        code.co_firstlineno <= loop.lineno <= line <= loop.body[-1].end_lineno
+        for loop in _statements(syntax_of(file), ast.While)
     )
 
 

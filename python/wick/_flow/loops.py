@@ -80,7 +80,7 @@ class _LoopRecording:
         self._explorer, self._truth = explorer, truth
         self._loop, self._visit = loop, visit
         self._roots = {"test": loop.test, "turn": loop.turn}
-        self._state = State(self._roots, loop.own)
+        self._state = explorer.take_state(self._roots, loop.own)
         self._heads: list[_C.Path] = []
         self._may_peel = False
 
@@ -127,7 +127,7 @@ class _LoopRecording:
         self._heads.append(head)
         state.put(carried.build(carried.named(values)))
         try:
-            at_head = State(self._roots, loop.own)
+            at_head = State(state, self._roots, loop.own)
             goes_on = self._truth(loop.test, loop.own, must_join=True)
             if not at_head.is_unchanged(at_head.take()):
                 raise _TestHasEffects("a loop's test changes something")

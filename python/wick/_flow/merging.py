@@ -409,6 +409,10 @@ class Merger:
             name, [(f(leaves), o(leaves)) for f, o in zip(flags, options, strict=True)]
         )
 
+    def count_kinds(self, values: list[Any]) -> int:
+        """The fewest groups of them that would each merge, as far as a first fit finds."""
+        return len(self._group(values))
+
     def could_narrow(self, choice: Choice) -> bool:
         """Whether two of its options would merge."""
         values = [value for _, value in choice.options]

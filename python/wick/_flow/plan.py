@@ -16,6 +16,8 @@ Site = CodeType | str
 # Over all recordings. It stops nested forks that would take hours.
 _MAX_PATHS = 10_000
 _MAX_PATHS_PER_MODULE = 150
+# An outdated recording goes on for this many, and as many as it had, to find more.
+_OUTDATED_PATHS = 200
 
 
 def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
@@ -35,6 +37,10 @@ def _compares_variables_with_is(code: CodeType) -> bool:
 
 class TooManyPaths(BaseException):
     """Not an Exception, so that it passes the model's handlers."""
+
+
+class Outdated(BaseException):
+    """Ends a recording that will be made again anyway."""
 
 
 class Plan:
@@ -60,6 +66,7 @@ class Plan:
         # Whether a rewritten function may test two tensors with `is`.
         self.tests_identity = False
         self._paths_left = _MAX_PATHS + _MAX_PATHS_PER_MODULE * module_count
+        self._outdated_paths_left = _OUTDATED_PATHS
         self._tags: dict[Hashable, int] = {}
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
         self._obstacles: dict[int, str] = {}
@@ -82,6 +89,7 @@ class Plan:
 
     def begin_recording(self) -> None:
         self.has_changed = False
+        self._outdated_paths_left = _OUTDATED_PATHS
         if self._swaps and self._replacements:
             self._swaps.swap(self._replacements)
             self._replacements = {}
@@ -93,6 +101,9 @@ class Plan:
         self._paths_left -= 1
         if self._paths_left < 0:
             raise TooManyPaths("there are too many to record")
+        self._outdated_paths_left += -1 if self.has_changed else 1
+        if self._outdated_paths_left < 0:
+            raise Outdated
 
     def restore_code(self) -> None:
         """Ends the recordings."""

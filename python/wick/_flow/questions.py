@@ -4,7 +4,7 @@ import collections
 import os
 from types import CodeType, FrameType
 
-from wick._flow.frames import has_a_loop, is_testing_a_loop, model_frames
+from wick._flow.frames import has_a_loop, is_in_a_while, model_frames
 from wick._flow.plan import Plan
 from wick._locations import Location, is_plumbing, is_pytorchs
 from wick._rewriter import is_rewritten
@@ -48,7 +48,7 @@ class Askers:
         askers = [asker] if is_bool or not own else [asker, own[0]]
         # The answer may be what a loop further out is waiting for.
         for frame in worthy[1:]:
-            if has_a_loop(frame.f_code) and is_testing_a_loop(frame):
+            if is_in_a_while(frame.f_code, frame.f_code.co_filename, frame.f_lineno):
                 askers.append(frame.f_code)
         return max([self.rewrite(code) for code in askers])
 

@@ -51,8 +51,12 @@ def _write_random(states: list[torch.Tensor]) -> None:
 class State:
     """Remembers what `roots` can reach, as the start of each path."""
 
-    def __init__(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> None:
-        self._snapshot = Snapshot.of_stretch(roots, {**own.live, **own.dead})
+    def __init__(
+        self, outer: "State | None", roots: dict[str, Any], own: Locals = NO_LOCALS
+    ) -> None:
+        """It also covers what `outer` does, which spares walking that again."""
+        cells = {**own.live, **own.dead}
+        self._snapshot: Snapshot = Snapshot.of_stretch(outer and outer._snapshot, roots, cells)
         place_of = self._snapshot.place_of_cell
         self._live = {place_of(cell): name for name, cell in own.live.items()}
         self._dead = {place_of(cell) for cell in own.dead.values()} - self._live.keys()

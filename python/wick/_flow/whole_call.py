@@ -65,7 +65,8 @@ def record_calls(
         if len(calls) == 1 and not explorer.plan.is_joined(_SITE):
             return calls[0]()
         visit.gave_up = None
-        state = State(roots)
+        # Stretches inside build on the first, and so need not read the generators.
+        state = State(explorer.take_state({"self": roots["self"]}), roots)
         endings: list[Ending] = []
         is_whole = True
         for call in calls:

@@ -274,22 +274,3 @@ class Memory:
             self._set(index, fit)
             self.has_changed = True
         return index, fit
-
-    def read_from_model(self) -> dict[str, Any] | None:
-        """The live model's state, for `set_state`. None if it has another form."""
-        found = self._find(self._sample())
-        if found is None or not found[2]:
-            return None
-        index, fit, _ = found
-        state: dict[str, Any] = dict.fromkeys(self._all_slots())
-        for slot, column in zip(self._layouts[index].slots, fit.columns, strict=True):
-            state[slot.name] = column[-1]
-        return state | ({_FORM: index} if len(self._layouts) > 1 else {})
-
-    def write_to_model(self, state: dict[str, Any]) -> None:
-        """Leaves the live model as eager would have, given what `get_state` has."""
-        form, slots = self._layouts[state.get(_FORM, 0)]
-        values = [state[slot.name] for slot in slots]
-        self._before.restore()
-        for place, value in form.attributes_for(values, False).changes.items():
-            place.write(value)
