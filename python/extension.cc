@@ -1,9 +1,11 @@
 #include "python/bindings.h"
+#include "python/diversion_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
+  wick::python::BindDiversion(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);

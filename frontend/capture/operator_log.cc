@@ -35,7 +35,8 @@ bool Computes(const ir::OperatorSchema& op) {
          !op.changes_shape_in_place &&
          std::ranges::count(kSpeltDifferently, op.base_name) == 0 &&
          !op.base_name.starts_with("aten._has_") &&
-         !op.base_name.starts_with("profiler.");
+         !op.base_name.starts_with("profiler.") &&
+         !op.base_name.starts_with("wick.");  // Eager calls its generator.
 }
 
 // For `plain > traced`, Python asks the subclass first, and so runs `traced <

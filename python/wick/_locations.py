@@ -48,6 +48,12 @@ def is_pytorchs(file: str) -> bool:
     return file.startswith(_TORCH)
 
 
+def caller_file() -> str:
+    """The source file of the innermost running function that is not wick's."""
+    files = (f.f_code.co_filename for f, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((file for file in files if not is_wicks_own(file)), "")
+
+
 @functools.lru_cache(maxsize=64)
 def _parse(source: str) -> ast.AST:
     try:

@@ -27,10 +27,18 @@ def _fixed(value: Any) -> Any:
     return _C.fix(value) if isinstance(value, TracedNumber) else value
 
 
+def _without_numpy(value: Any) -> Any:
+    """NumPy's widest scalars compute as Python's numbers do."""
+    kind = type(value)
+    is_wide = kind.__module__ == "numpy" and kind.__name__ in ("int64", "float64")
+    return value.item() if is_wide else value
+
+
 def _binary(
     primitive: str | None, native: Callable[[Any, Any], Any], reflected: bool = False
 ) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
+        other = _without_numpy(other)
         a, b = (other, self) if reflected else (self, other)
         is_plain = isinstance(other, TracedNumber | float) or (
             type(other) in (int, bool) and -(2**63) <= other < 2**63
@@ -80,6 +88,51 @@ def _by_power_of_two(
     return method
 
 
+def _rounding(primitive: str) -> Callable[[Any], Any]:
+    """NumPy's keeps the type."""
+    return lambda number: (
+        number
+        if isinstance(number, int)
+        else _C.apply("float", _C.apply(primitive, number, 0), 0)
+    )
+
+
+def _extreme(primitive: str) -> Callable[[Any, Any], Any]:
+    """NumPy's is NaN if either is."""
+
+    def function(a: Any, b: Any) -> Any:
+        if a.__class__ is int and b.__class__ is int:
+            return _C.apply(primitive, a, b)
+        a, b = a * 1.0, b * 1.0
+        return b if b != b else _C.apply(primitive, a, b)
+
+    return function
+
+
+# By the names that NumPy gives them.
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "absolute": abs,
+    "minimum": _extreme("min"),
+    "maximum": _extreme("max"),
+    "ceil": _rounding("ceil"),
+    "floor": _rounding("floor"),
+    **{name: _unary(name) for name in ("sqrt", "exp", "log", "log2", "log10")},
+}
+
+
 class TracedNumber:
     """Acts as the number of the example, and records what is computed from it."""
 
@@ -118,6 +171,21 @@ class TracedNumber:
         import numpy
 
         return numpy.array(_C.fix(self), dtype=dtype)
+
+    def __array_ufunc__(self, ufunc: Any, how: str, *inputs: Any, **kwargs: Any) -> Any:
+        operands = list(map(_without_numpy, inputs))
+        are_numbers = all(operand.__class__ in (int, float) for operand in operands)
+        if how == "__call__" and are_numbers and not kwargs and ufunc.__name__ in _UFUNCS:
+            return _UFUNCS[ufunc.__name__](*operands)
+        return getattr(ufunc, how)(*map(_fixed, inputs), **kwargs)
+
+    def astype(self, kind: Any) -> Any:
+        """Where NumPy has computed it, eager has a scalar of NumPy's."""
+        import numpy
+
+        if numpy.dtype(kind) == numpy.int64:
+            return _C.apply("trunc", self, 0)
+        return numpy.array(_C.fix(self))[()].astype(kind)
 
 
 def _add_operators() -> None:

@@ -1,9 +1,6 @@
 """PyTorch's explicit control flow, in terms of the operators of rewritten code."""
 
 import contextlib
-import functools
-import threading
-import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +10,7 @@ from torch._higher_order_ops.scan import scan as torch_scan
 from torch.utils import _pytree as pytree
 
 from wick import operators
+from wick._detours.redirection import redirected
 
 
 def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
@@ -82,35 +80,8 @@ def _map(f: Any, xs: Any, *args: Any) -> Any:
     return _scan(lambda carry, row: (carry, f(row, *args)), (), xs)[1]
 
 
-def _code_calling(target: Callable[..., Any]) -> types.CodeType:
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        return "target".__call__(*args, **kwargs)  # type: ignore[operator]
-
-    code = forward.__code__
-    constants = tuple(target if c == "target" else c for c in code.co_consts)
-    return code.replace(co_consts=constants)
-
-
-@contextlib.contextmanager
-def _redirected(function: Any, replacement: Callable[..., Any]) -> Iterator[None]:
-    """Through its code, since callers may have imported it by name."""
-    code, thread = function.__code__, threading.get_ident()
-    original = types.FunctionType(
-        code, function.__globals__, None, function.__defaults__
-    )
-    original.__kwdefaults__ = function.__kwdefaults__
-
-    @functools.wraps(replacement)
-    def pick(*args: Any, **kwargs: Any) -> Any:
-        return (replacement if threading.get_ident() == thread else original)(
-            *args, **kwargs
-        )
-
-    function.__code__ = _code_calling(pick)
-    try:
-        yield
-    finally:
-        function.__code__ = code
+def _redirected(function: Any, replacement: Callable[..., Any]) -> Any:
+    return redirected(function, lambda _, /, *args, **kwargs: replacement(*args, **kwargs))
 
 
 @contextlib.contextmanager
