@@ -64,7 +64,9 @@ def test_a_cached_function_must_be_pure():
     noted = functools.cache(lambda count: sizes.append(1) or torch.ones(count))
     assert_refused(module_of(lambda x: x + noted(x.size(0))), "has an effect")
     zeros = functools.cache(lambda count: torch.zeros(count))
-    assert_refused(module_of(lambda x: zeros(x.size(0)).add_(x)), "writes to the result")
+    assert_refused(
+        module_of(lambda x: zeros(x.size(0)).add_(x)), "writes to the result"
+    )
     assert zeros.cache_info().currsize == noise.cache_info().currsize == 0
 
 

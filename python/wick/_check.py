@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
+from wick._detours import padded_encoder, runs
 from wick._example import Example
 
 # Any but the usual ones, so that a model which seeds itself stands out.
@@ -35,7 +36,7 @@ def observe(function: Callable[..., Any], example: Example) -> Outcome:
     with torch.inference_mode(False), torch.no_grad(), seeded():
         args, kwargs = example.copy()
         log = _C.OperatorLog()
-        with log:
+        with padded_encoder.checked(), log:
             result = function(*args, **kwargs)
         return Outcome(result, (args, kwargs), torch.get_rng_state(), log)
 
@@ -45,7 +46,7 @@ def log_as_recorded(function: Callable[..., Any], example: Example) -> _C.Operat
     with torch.inference_mode(False), torch.enable_grad(), seeded():
         args, kwargs = example.copy(keep_identity=False)
         log = _C.OperatorLog()
-        with log:
+        with runs.as_recorded(), log:
             function(*args, **kwargs)
         return log
 

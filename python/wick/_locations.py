@@ -17,6 +17,7 @@ import torch
 
 _WICK = os.path.dirname(__file__) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+_NUMPY = os.path.join("-packages", "numpy", "")
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
 
@@ -35,9 +36,9 @@ def _is_installed(file: str) -> bool:
 
 @functools.cache
 def is_plumbing(file: str) -> bool:
-    """Whether a source file is Python's, PyTorch's or wick's own."""
+    """Whether a source file is Python's, NumPy's, PyTorch's or wick's own."""
     in_standard_library = file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
-    return in_standard_library or file.startswith((_WICK, _TORCH))
+    return in_standard_library or _NUMPY in file or file.startswith((_WICK, _TORCH))
 
 
 def is_wicks_own(file: str) -> bool:
@@ -46,12 +47,6 @@ def is_wicks_own(file: str) -> bool:
 
 def is_pytorchs(file: str) -> bool:
     return file.startswith(_TORCH)
-
-
-def caller_file() -> str:
-    """The source file of the innermost running function that is not wick's."""
-    files = (f.f_code.co_filename for f, _ in traceback.walk_stack(sys._getframe(1)))
-    return next((file for file in files if not is_wicks_own(file)), "")
 
 
 @functools.lru_cache(maxsize=64)
@@ -83,6 +78,13 @@ def at_instruction(code: CodeType, offset: int) -> Location:
     line, end_line, column, end = next(positions)
     end_column = end + 1 if end is not None and end_line == line else 0
     return _location(code, line or code.co_firstlineno, (column or 0) + 1, end_column)
+
+
+def caller_location() -> Location:
+    """In the innermost running function that is not wick's."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    frame = next(f for f in frames if not is_wicks_own(f.f_code.co_filename))
+    return at_instruction(frame.f_code, frame.f_lasti)
 
 
 class Locator:

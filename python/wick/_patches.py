@@ -12,6 +12,8 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._detours import runs
+from wick._detours.redirection import attribute_redirected
 from wick._errors import CaptureError
 from wick._locations import is_plumbing
 from wick._traced_numbers import TracedInt
@@ -27,9 +29,22 @@ def replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
         setattr(owner, name, original)
 
 
+def _interpolate(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's bindings reject a traced int among the scales, and take a float."""
+
+    def real(scale: Any) -> Any:
+        if type(scale) in (list, tuple):
+            return type(scale)(map(real, scale))
+        return scale * 1.0 if type(scale) is TracedInt else scale
+
+    if "scale_factor" in kwargs:
+        kwargs["scale_factor"] = real(kwargs["scale_factor"])
+    return original(*args[:2], *map(real, args[2:3]), *args[3:], **kwargs)
+
+
 @contextlib.contextmanager
 def patched() -> Iterator[None]:
-    """Classes sizes and filters logs, on this thread alone."""
+    """Classes sizes, filters logs and takes detours, on this thread alone."""
     init_int = torch.SymInt.__init__
     handle_log = logging.Logger.handle
 
@@ -45,6 +60,8 @@ def patched() -> Iterator[None]:
     with (
         replaced(logging.Logger, "handle", handle),
         replaced(torch.SymInt, "__init__", init),
+        attribute_redirected(torch.nn.functional, "interpolate", _interpolate),
+        runs.recording(),
     ):
         yield
 

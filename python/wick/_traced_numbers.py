@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._flow.frames import raise_for_model
 from wick._messages import defer, is_formatting_a_message
 from wick._semantics import current
 
@@ -74,16 +75,49 @@ def _or_repeating(multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], A
     return method
 
 
-def _masked(number: Any, mask: int) -> Any:
-    return _C.fix(number) & mask if mask & (mask + 1) else number % (mask + 1)
+def through_tensors(function: Callable[..., torch.Tensor], *integers: Any) -> Any:
+    """For what no primitive computes. Eager runs no operator for it."""
+    mark = _C.current_log().mark()
+    tensors = [_C.apply_to_list("from_list", [n], torch.int64) for n in integers]
+    result = _C.item(function(*tensors))
+    _C.current_log().roll_back(mark)
+    return result
 
 
-def _by_power_of_two(
-    otherwise: Callable[[Any, Any], Any], arithmetic: Callable[[Any, int], Any]
-) -> Callable[[Any, Any], Any]:
+def _bit_length(self: Any) -> Any:
+    if type(self) is not TracedInt or not _C.is_recording():
+        return _C.fix(self).bit_length()
+    return through_tensors(lambda n: (n >> torch.arange(63)).count_nonzero(), abs(self))
+
+
+def _and(a: Any, b: Any) -> Any:
+    is_mask = type(b) is int and 0 <= b < 2**62 and not b & (b + 1)
+    return a % (b + 1) if is_mask else through_tensors(torch.bitwise_and, a, b)
+
+
+def _power_of_two(bits: Any) -> Any:
+    if bits < 0:
+        raise_for_model(ValueError("negative shift count"))
+    return 2**bits
+
+
+_BITWISE: dict[str, Callable[[Any, Any], Any]] = {
+    "and": _and,
+    "or": lambda a, b: through_tensors(torch.bitwise_or, a, b),
+    "xor": lambda a, b: through_tensors(torch.bitwise_xor, a, b),
+    "lshift": lambda a, bits: a * _power_of_two(bits),
+    "rshift": lambda a, bits: a // _power_of_two(bits),
+}
+
+
+def _bitwise(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    otherwise = _binary(None, getattr(operator, f"__{name}__"), reflected)
+
     def method(self: Any, other: Any) -> Any:
-        is_small = type(self) is TracedInt and type(other) is int and 0 <= other < 32
-        return (arithmetic if is_small else otherwise)(self, other)
+        fits = type(other) is TracedInt or (type(other) is int and abs(other) < 2**63)
+        if type(self) is not TracedInt or not fits or not _C.is_recording():
+            return otherwise(self, other)
+        return _BITWISE[name](*((other, self) if reflected else (self, other)))
 
     return method
 
@@ -127,6 +161,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "absolute": abs,
     "minimum": _extreme("min"),
     "maximum": _extreme("max"),
+    "rint": _rounding("round"),
     "ceil": _rounding("ceil"),
     "floor": _rounding("floor"),
     **{name: _unary(name) for name in ("sqrt", "exp", "log", "log2", "log10")},
@@ -143,6 +178,13 @@ class TracedNumber:
         if digits is None:
             return _C.apply("round", self, 0)
         return round(_C.fix(self), digits)
+
+    bit_length = _bit_length
+
+    def is_integer(self: Any) -> bool:
+        if not isinstance(self, float):
+            return bool(_C.fix(self).is_integer())
+        return bool(self % 1 == 0)
 
     def __divmod__(self: Any, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -175,9 +217,19 @@ class TracedNumber:
     def __array_ufunc__(self, ufunc: Any, how: str, *inputs: Any, **kwargs: Any) -> Any:
         operands = list(map(_without_numpy, inputs))
         are_numbers = all(operand.__class__ in (int, float) for operand in operands)
-        if how == "__call__" and are_numbers and not kwargs and ufunc.__name__ in _UFUNCS:
+        if (
+            how == "__call__"
+            and are_numbers
+            and not kwargs
+            and ufunc.__name__ in _UFUNCS
+        ):
             return _UFUNCS[ufunc.__name__](*operands)
         return getattr(ufunc, how)(*map(_fixed, inputs), **kwargs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ in ("round", "around") and len(args) == 1 and not kwargs:
+            return _UFUNCS["rint"](self)
+        return function._implementation(*args, **kwargs)
 
     def astype(self, kind: Any) -> Any:
         """Where NumPy has computed it, eager has a scalar of NumPy's."""
@@ -199,28 +251,23 @@ def _add_operators() -> None:
         "int": lambda self: _C.fix(_C.apply("trunc", self, 0)),
         "float": _concrete(float),
         "index": _concrete(operator.index),
-        "invert": _concrete(operator.invert),
+        "invert": lambda self: -self - 1 if isinstance(self, int) else ~_C.fix(self),
         "hash": _concrete(hash),
     }
     for name in ("neg", "abs", "trunc", "floor", "ceil"):
         methods[name] = _unary(name)
     for name in ("eq", "ne", "lt", "le", "gt", "ge"):
         methods[name] = _binary(name, getattr(operator, name))
-    recorded = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
-    for name in (*recorded, "and", "or", "xor", "lshift", "rshift"):
-        native = getattr(operator, f"__{name}__")
-        primitive = name if name in recorded else None
-        methods[name] = _binary(primitive, native)
-        methods[f"r{name}"] = _binary(primitive, native, reflected=True)
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+        methods[name] = _binary(name, getattr(operator, name))
+        methods[f"r{name}"] = _binary(name, getattr(operator, name), reflected=True)
     for name in ("mul", "rmul"):
         methods[name] = _or_repeating(methods[name])
-    methods["and"] = _by_power_of_two(methods["and"], _masked)
-    methods["rshift"] = _by_power_of_two(
-        methods["rshift"], lambda n, bits: n // 2**bits
-    )
-    methods["lshift"] = _by_power_of_two(methods["lshift"], lambda n, bits: n * 2**bits)
+    for name in _BITWISE:
+        methods[name] = _bitwise(name)
+        methods[f"r{name}"] = _bitwise(name, reflected=True)
     # PyTorch's classes have these, so `__getattr__` would not be asked.
-    for name in ("bit_length", "is_integer", "as_integer_ratio", "conjugate", "hex"):
+    for name in ("as_integer_ratio", "conjugate", "hex"):
         setattr(TracedNumber, name, _concrete(operator.methodcaller(name)))
     for name, method in methods.items():
         setattr(TracedNumber, f"__{name}__", method)

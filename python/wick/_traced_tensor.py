@@ -124,6 +124,10 @@ class TracedTensor(torch.Tensor):
         return False
 
     @property
+    def nbytes(self) -> int:  # type: ignore[override]
+        return self.numel() * self.element_size()
+
+    @property
     def data(self) -> torch.Tensor:
         return self.detach()
 

@@ -1,4 +1,4 @@
-"""Architectures from transformers: the base model of each type, with a shrunk config."""
+"""Architectures from transformers: the base model of each type, made small."""
 
 import functools
 import inspect
@@ -99,7 +99,11 @@ def _shrunk(settings: Settings, limits: dict[str, int]) -> Settings:
 
 
 def _setting(config: Any, part: str, names: tuple[str, ...], default: int) -> int:
-    owners = getattr(config, part, None), getattr(config, "encoder_config", None), config
+    owners = (
+        getattr(config, part, None),
+        getattr(config, "encoder_config", None),
+        config,
+    )
     for owner, name in itertools.product(owners, names):
         value = getattr(owner, name, None)
         if isinstance(value, int | list | tuple) and value:
@@ -188,7 +192,9 @@ def build(name: str) -> Subject:
             require_small(make())
         model = make()
         for module in model.modules():  # torch.export cannot return a cache.
-            if isinstance(getattr(module, "config", None), transformers.PreTrainedConfig):
+            if isinstance(
+                getattr(module, "config", None), transformers.PreTrainedConfig
+            ):
                 module.config.use_cache = False
         return subject_of(model, _recipes(model))
 

@@ -101,7 +101,9 @@ def _survey_one(entry: str, tool: str, options: argparse.Namespace) -> dict[str,
 
 
 def _print_table(results: Results) -> None:
-    tools = sorted({key for row in results.values() for key in row} & {*HARNESS["TOOLS"]})
+    tools = sorted(
+        {key for row in results.values() for key in row} & {*HARNESS["TOOLS"]}
+    )
     print("\n| Library | Taken | Left out | Tool | Pass | Refused | Wrong | Crashed |")
     print("| --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |")
     for library in (*LIBRARIES, ""):

@@ -14,7 +14,7 @@ import torch
 
 from wick import _C
 from wick._errors import CaptureError
-from wick._locations import Location, Locator, is_plumbing, is_wicks_own
+from wick._locations import Location, caller_location, is_plumbing, is_wicks_own
 from wick._snapshot import Snapshot
 from wick._traced_numbers import TracedNumber
 from wick._traced_tensor import TracedTensor
@@ -46,8 +46,8 @@ def _has_drawn_since(state: torch.Tensor) -> bool:
 class _Watch:
     """Lasts for one run of the model."""
 
-    def __init__(self, locator: Locator | None) -> None:
-        self._locator = locator
+    def __init__(self, is_recording: bool) -> None:
+        self._is_recording = is_recording
         self._thread = threading.get_ident()
         self.exempt: set[Any] = set()
         # What a cache would keep, with the count of writes to it so far.
@@ -59,13 +59,13 @@ class _Watch:
         if file is None or is_wicks_own(file) or is_plumbing(file):
             self.exempt.add(cache)
         elif threading.get_ident() == self._thread:
-            if self._locator:
-                return self._record(self._locator, cache, args, kwargs)
+            if self._is_recording:
+                return self._record(cache, args, kwargs)
             if cache in _bypassed:
                 return cache.__wrapped__(*args, **kwargs)
         return cache.__call__(*args, **kwargs)
 
-    def _record(self, locator: Locator, cache: Any, args: Any, kwargs: Any) -> Any:
+    def _record(self, cache: Any, args: Any, kwargs: Any) -> Any:
         key = (*args, *kwargs.values())
         before = Snapshot(function=cache.__wrapped__, arguments=key)
         in_key = _traced_in_key(key)
@@ -93,7 +93,7 @@ class _Watch:
             if type(value) is TracedTensor:
                 example = _C.example_of(value)
                 if not example.is_inference():
-                    self._results.append((example, example._version, locator.current()))
+                    self._results.append((example, example._version, caller_location()))
         return result
 
     def check_results(self) -> None:
@@ -110,9 +110,9 @@ class _Watch:
 
 
 @contextlib.contextmanager
-def bypassed(locator: Locator | None) -> Iterator[None]:
-    """For a recording; or without a locator, for an eager run that goes as one did."""
-    watch = _Watch(locator)
+def bypassed(is_recording: bool) -> Iterator[None]:
+    """For a recording, or for an eager run that goes as one did."""
+    watch = _Watch(is_recording)
     _C.divert_calls(_CACHE, watch.call, watch.exempt)
     try:
         yield

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from wick import _C
 from wick._detours.redirection import attribute_redirected
-from wick._locations import caller_file, is_plumbing
+from wick._locations import caller_location, is_plumbing
 
 _Range = tuple[Any, Any]
 _USES = "bool int float complex index hash array round trunc floor ceil neg pos abs"
@@ -103,7 +103,11 @@ class _Generator:
     ) -> Any:
         is_one = not kwargs and len(args) <= limits.__code__.co_argcount
         is_plain = all(type(arg) in (int, float) for arg in args)
-        if self._is_seeded or not (is_one and is_plain) or is_plumbing(caller_file()):
+        if (
+            self._is_seeded
+            or not (is_one and is_plain)
+            or is_plumbing(caller_location().file)
+        ):
             return original(*args, **kwargs)
         return _Draw(kind, *limits(*args))
 

@@ -4,14 +4,13 @@ import contextlib
 from collections.abc import Iterator
 
 from wick._detours import caches, draws, padded_encoder, scripts, seeding
-from wick._locations import Locator
 
 
 @contextlib.contextmanager
-def as_recorded(locator: Locator | None = None) -> Iterator[None]:
+def as_recorded(is_recording: bool = False) -> Iterator[None]:
     """Those that change which operators run."""
     with (
-        caches.bypassed(locator),
+        caches.bypassed(is_recording),
         scripts.as_python(),
         padded_encoder.as_without_gradients(),
     ):
@@ -19,6 +18,6 @@ def as_recorded(locator: Locator | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def recording(locator: Locator) -> Iterator[None]:
-    with as_recorded(locator), draws.without_values(), seeding.recorded():
+def recording() -> Iterator[None]:
+    with as_recorded(is_recording=True), draws.without_values(), seeding.recorded():
         yield

@@ -36,7 +36,7 @@ def _call(original: Any, script: Any, /, *args: Any, **kwargs: Any) -> Any:
         return original(script, *args, **kwargs)
     args = tuple(map(_converted, args, declared.values()))
     kwargs = {name: _converted(v, declared[name]) for name, v in kwargs.items()}
-    with redirected(torch.jit.is_scripting, lambda _: True):
+    with redirected(torch._jit_internal.is_scripting, lambda _: True):
         result = function(*args, **kwargs)
     return _converted(result, script.schema.returns[0].type)
 

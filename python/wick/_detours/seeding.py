@@ -9,7 +9,7 @@ import torch
 
 from wick import _C
 from wick._detours.redirection import redirected
-from wick._locations import caller_file, is_pytorchs
+from wick._locations import caller_location, is_pytorchs
 from wick._traced_numbers import TracedInt
 
 # The seeds that the generator has had through operators, in this recording.
@@ -37,7 +37,7 @@ def _manual_seed(original: Any, /, seed: Any) -> torch.Generator:
 
 def _is_for_a_backward_pass() -> bool:
     """Checkpointing saves the state, and a program has no use for it."""
-    file = caller_file()
+    file = caller_location().file
     return is_pytorchs(file) and file != torch.random.__file__
 
 

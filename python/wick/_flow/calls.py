@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+import math
 import operator
+import sys
 import types
 import warnings
 from collections.abc import Callable
@@ -130,6 +132,12 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     torch.FloatTensor: functools.partial(
         tensors.make_typed, torch.FloatTensor, torch.float32
     ),
+    torch.Tensor: lambda *args, **kwargs: tensors.make_typed(
+        torch.Tensor, torch.get_default_dtype(), *args, **kwargs
+    ),
+    torch.IntTensor: functools.partial(
+        tensors.make_typed, torch.IntTensor, torch.int32
+    ),
     torch.as_tensor: functools.partial(tensors.make_tensor, torch.as_tensor),
     **{
         f: functools.partial(tensors.cut, f)
@@ -150,6 +158,8 @@ def _overload_of_method(method: Any) -> Any:
             return functools.partial(
                 tensors.to_list if name == "tolist" else tensors.item, owner
             )
+    if type(owner) is torch.Size and name == "numel":
+        return functools.partial(math.prod, owner)
     if type(owner) is list and name == "extend":
         return lambda items: (
             sequences.extend(owner, _collect(list, items))
@@ -164,6 +174,8 @@ def overload_of(explorer: Explorer, called: Any) -> Any:
         return _BY_ID[id(called)]
     if called is min or called is max:
         return functools.partial(_extreme, explorer, called)
+    if "numpy" in sys.modules and called is sys.modules["numpy"].prod:
+        return functools.partial(numbers.product, called)
     # A path that the example does not take has nothing to tell the user.
     if (called is print or called is warnings.warn) and not _C.open_path().is_logged:
         return lambda *args, **kwargs: None

@@ -81,7 +81,9 @@ def _map(f: Any, xs: Any, *args: Any) -> Any:
 
 
 def _redirected(function: Any, replacement: Callable[..., Any]) -> Any:
-    return redirected(function, lambda _, /, *args, **kwargs: replacement(*args, **kwargs))
+    return redirected(
+        function, lambda _, /, *args, **kwargs: replacement(*args, **kwargs)
+    )
 
 
 @contextlib.contextmanager

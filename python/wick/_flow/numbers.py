@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._traced_numbers import TracedNumber
+from wick._traced_numbers import TracedInt, TracedNumber, through_tensors
 
 _SAME_NAME = ("sqrt", "exp", "log2", "log10", "sin", "cos", "tan", "tanh")
 
@@ -48,6 +48,30 @@ def _log(number: Any, base: Any = None) -> Any:
     return logarithm if base is None else logarithm / _C.apply("log", base, 0)
 
 
+def _gcd(a: Any, b: Any) -> Any:
+    return through_tensors(torch.gcd, a, b)
+
+
+def _lcm(a: Any, b: Any) -> Any:
+    return abs(a * b) // _C.apply("max", _gcd(a, b), 1)
+
+
+def _on_integers(native: Any, combine: Any, /, *args: Any) -> Any:
+    kinds = set(map(type, args))
+    if len(args) < 2 or TracedInt not in kinds or not kinds <= {int, TracedInt}:
+        return native(*args)
+    return functools.reduce(combine, args)
+
+
+def product(native: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For `numpy.prod`, of sizes."""
+    is_plain = len(args) == 1 and type(args[0]) in (list, tuple, torch.Size)
+    kinds = set(map(type, args[0])) if is_plain and not kwargs else set()
+    if TracedInt not in kinds or not kinds <= {int, TracedInt}:
+        return native(*args, **kwargs)
+    return math.prod(args[0])
+
+
 def overloads() -> dict[Any, Callable[..., Any]]:
     traced: dict[Any, Callable[..., Any]] = {
         int: _primitive("trunc"),
@@ -64,6 +88,8 @@ def overloads() -> dict[Any, Callable[..., Any]]:
     table = {native: _on_numbers(native, ours) for native, ours in traced.items()}
     table[math.log] = _on_numbers(math.log, _log, (1, 2))
     table[math.pow] = _on_numbers(math.pow, lambda a, b: _float(a) ** _float(b), (2,))
+    table[math.gcd] = functools.partial(_on_integers, math.gcd, _gcd)
+    table[math.lcm] = functools.partial(_on_integers, math.lcm, _lcm)
     return table
 
 

@@ -5,6 +5,7 @@ recorder puts the traced one back into the operator's arguments.
 """
 
 import functools
+import math
 import types
 from collections.abc import Callable
 from typing import Any
@@ -54,7 +55,7 @@ def _numbers_in(value: Any) -> list[Any]:
     items = list(value) if type(value) in (list, tuple, torch.Size) else [value]
     kinds = set(map(type, items))
     is_traced = kinds & {TracedInt, TracedFloat}
-    return items if is_traced and kinds <= {int, TracedInt, TracedFloat} else []
+    return items if is_traced and kinds <= {int, float, TracedInt, TracedFloat} else []
 
 
 def _call(function: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
@@ -83,9 +84,23 @@ def _call(function: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _upsample(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A list of scales cannot be traced, so this passes each one alone."""
+    scales = _numbers_in(args[-1]) if len(args) > 2 and args[1] is None else []
+    if kwargs or len(scales) != args[0].dim() - 2:
+        return _call(function, 0, *args, **kwargs)
+    scales = [scale * 1.0 for scale in scales]
+    sizes = [math.trunc(n * s) for n, s in zip(args[0].shape[2:], scales, strict=True)]
+    names = ["scales_d", "scales_h", "scales_w"][-len(scales) :]
+    named = dict(zip(names if len(scales) > 1 else ["scales"], scales, strict=True))
+    return _call(function, 0, args[0], sizes, *args[2:-1], **named)
+
+
 def overload_of(called: Any) -> Callable[..., Any]:
     if type(called) is not types.BuiltinFunctionType:
         return called  # type: ignore[no-any-return]
+    if called.__module__ == "torch._C._nn" and "upsample_" in called.__name__:
+        return functools.partial(_upsample, called)
     is_method = isinstance(called.__self__, torch.Tensor)
     if (is_method or called.__module__ in _BINDINGS) and _plain_places(called.__name__):
         return functools.partial(_call, called, int(is_method))

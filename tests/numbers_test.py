@@ -1,0 +1,35 @@
+"""Ways to compute with sizes that would otherwise fix them."""
+
+import math
+
+import numpy
+import pytest
+import torch
+import torch.nn.functional as F
+from checks import check_program, module_of, randn
+
+FUNCTIONS = {
+    "count of a shape": lambda x, h, w: x.view(-1, x.shape[1:].numel()),
+    "count of bytes": lambda x, h, w: x + x.nbytes,
+    "numpy product": lambda x, h, w: x.view(-1, numpy.prod(x.shape[1:])),
+    "numpy scalars": lambda x, h, w: x * (h % numpy.lcm(4, 6) + (numpy.int64(3) - w)),
+    "numpy root": lambda x, h, w: x / numpy.sqrt(h),
+    "numpy ceiling": lambda x, h, w: x[..., : numpy.ceil(w / 3).astype(int)],
+    "numpy rounding": lambda x, h, w: x * int(numpy.round(h / 2)),
+    "numpy extremes": lambda x, h, w: x * numpy.minimum(h, w) + numpy.maximum(h / 2, 4),
+    "common divisor": lambda x, h, w: x * math.gcd(h, w) + math.lcm(h - 5, -w, 3),
+    "power of two": lambda x, h, w: x * (1 << (h - 5).bit_length()) + (-w).bit_length(),
+    "bits": lambda x, h, w: x * (h & w | -w ^ 3) + ~h + (w >> h % 3) + (6 & h),
+    "whole": lambda x, h, w: x + (h / 4).is_integer(),
+    "legacy constructor": lambda x, h, w: x + torch.Tensor([w]) + torch.IntTensor([h]),
+    "scales": lambda x, h, w: F.interpolate(x, None, (7.1 / h, 1.5), "bicubic"),
+    "one scale": lambda x, h, w: F.interpolate(x[0], scale_factor=h / 7, mode="linear"),
+    "whole scale": lambda x, h, w: F.interpolate(x, scale_factor=h // 4),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_stays_dynamic(name):
+    function = FUNCTIONS[name]
+    model = module_of(lambda x: function(x, x.size(2), x.size(3)))
+    check_program(model, *randn((2, 2, 8, 12), (1, 2, 21, 14), (3, 1, 5, 7)))
