@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._detours.seeding import unrecorded_seed
 from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
 from wick._locations import is_users_own, is_wicks_own
 from wick._rewriter import is_rewritten
@@ -124,7 +125,7 @@ class _Modes(Place):
     def read(self) -> Any:
         # The seed comes back with the generator's state.
         modes = torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
-        return *modes, torch.initial_seed()
+        return *modes, unrecorded_seed()
 
     def write(self, value: Any) -> None:
         torch.set_grad_enabled(value[0])
@@ -389,6 +390,9 @@ class Snapshot:
             if key in snapshot._variables:
                 return snapshot._variables[key]
         return None
+
+    def reached(self) -> list[Any]:
+        return list(self._seen.values())
 
     def place_of_cell(self, cell: types.CellType) -> Place:
         place = self._find_variable(cell, "cell_contents")
