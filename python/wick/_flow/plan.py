@@ -1,13 +1,17 @@
 """What one recording of a model has found out for the next."""
 
 import dis
+import functools
 import itertools
 from collections.abc import Hashable, Iterator
 from types import CodeType
+from typing import NoReturn
 
 from wick._code_objects import with_descendants
+from wick._flow.rewriting import rewrite_for_capture
 from wick._locations import is_plumbing
-from wick._rewriter import CodeSwaps, NotRewritable, rewrite_code
+from wick._rewriter import CodeSwaps, NotRewritable
+from wick._semantics import current
 
 # A stretch of the model: the code of a thunk, or the path of a module.
 Site = CodeType | str
@@ -69,7 +73,7 @@ class Plan:
         self._outdated_paths_left = _OUTDATED_PATHS
         self._tags: dict[Hashable, int] = {}
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
-        self._obstacles: dict[int, str] = {}
+        self._obstacles: dict[Hashable, str] = {}
         self._replacements: dict[CodeType, CodeType] = {}
         self._asking_lines: set[tuple[str, int | None]] = set()
         self._lines: frozenset[tuple[str, int | None]] = frozenset()  # As of its start.
@@ -125,7 +129,8 @@ class Plan:
         """Has the function rewritten for the next recording, or says why it cannot."""
         if self._key(code) not in self._obstacles:
             try:
-                self._replacements[code] = rewrite_code(code, "capture")
+                on_locals = functools.partial(self._take_back, code)
+                self._replacements[code] = rewrite_for_capture(code, on_locals)
                 self._obstacles[id(code)] = ""
                 self.tests_identity |= _compares_variables_with_is(code)
                 self.has_changed = True
@@ -134,6 +139,17 @@ class Plan:
                     f"{code.co_qualname} was left as is: {error}"
                 )
         return self._obstacles[id(code)]
+
+    def _take_back(self, code: CodeType) -> NoReturn:
+        if not hasattr(current(), "explorer"):
+            raise RuntimeError(f"{code.co_qualname} calls locals() during a capture")
+        # A copy, since swapping code for itself does nothing.
+        same = self._replacements[code] = code.replace()
+        self._obstacles[self._key(same)] = (
+            f"{code.co_qualname} was left as is: it calls locals()"
+        )
+        self.has_changed = True
+        raise Outdated
 
     def note_asking_line(self, file: str, line: int | None) -> None:
         self._asking_lines.add((file, line))
