@@ -77,6 +77,13 @@ bool Type::Accepts(const Type& other) const {
   if (kind_ == Kind::kOptional && other.kind_ != Kind::kOptional) {
     return other.kind_ == Kind::kNone || elements_[0].Accepts(other);
   }
+  // A list of nothing is empty.
+  if (kind_ == Kind::kList && other.kind_ == Kind::kList &&
+      other.elements_[0].kind_ == Kind::kNone) {
+    return true;
+  }
+  if (kind_ == Kind::kOptional && other.elements_[0].kind_ == Kind::kNone)
+    return true;
   if (kind_ == Kind::kAnyTensor && other.is_tensor()) return true;
   return kind_ == other.kind_ && dtype_ == other.dtype_ &&
          device_ == other.device_ && MayBeEqual(int_value_, other.int_value_) &&

@@ -148,9 +148,65 @@ def takes_a_product(x):
     return total
 
 
+def fills_in_a_list(x):
+    rows = [None] * len(x)
+    for index in range(len(x)):
+        rows[len(x) - 1 - index] = x[index] * index
+    return torch.stack(rows), [None for _ in x]
+
+
+def fills_in_some(x):
+    rows, flags = [None for _ in x], [False for _ in x]
+    for index in list(range(len(x))):
+        if x[index].sum() > 0:
+            rows[index], flags[index] = x[index], True
+    total = x[0]
+    for row, flag in zip(rows, flags, strict=False):
+        if row is not None and flag:
+            total = total + row
+    return total, rows, [{"top": row.max() if row[0] > 0 else None} for row in x]
+
+
+def fills_in_lists_of_dicts(x):
+    def pieces(row):
+        if row.sum() < -1:
+            return []
+        if row[0] > 0:
+            return [{"values": row, "span": (0, len(row))}]
+        starts = torch.nonzero(row > 0)[:, 0].tolist()
+        return [{"values": row[start:], "span": (start, len(row))} for start in starts]
+
+    segments = [[] for _ in x]
+    while x.abs().max() > 0.5:
+        for index, row in enumerate(x):
+            segments[index] += pieces(row)
+        x = x / 2
+    joined = []
+    for own in segments:
+        if len(own) > 0:
+            joined.append(torch.cat([d["values"] * d["span"][0] for d in own]))
+    return joined, segments
+
+
+def sorts_into_buckets(x):
+    buckets = [[] for _ in range(x.size(1))]
+    for row in x:
+        buckets[row.argmax().item()].append(row.sum())
+    return buckets
+
+
+def compares_with_a_plain_list(x):
+    return x * 2 if (x[:, 0] > 0).tolist() == [False, True] else x
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        fills_in_a_list,
+        fills_in_some,
+        fills_in_lists_of_dicts,
+        sorts_into_buckets,
+        compares_with_a_plain_list,
         returns_dicts,
         returns_some_dicts,
         returns_tuples_and_lists,
@@ -276,6 +332,20 @@ def changes_an_item_after_it_has_moved(x):
     return found
 
 
+def changes_an_item_of_an_item(x):
+    found = [[{"value": value} for value in row] for row in x]
+    if x.sum() > 100:
+        found[0][0]["value"] = -x[0, 0]
+    return found
+
+
+def appends_to_one_list_in_all_places(x):
+    found = [[]] * len(x)
+    if x.sum() > 100:
+        found[0].append(x)
+    return [len(own) for own in found]
+
+
 def adds_a_key(x):
     found = [{"row": row} for row in x]
     if x.sum() > 100:
@@ -297,6 +367,8 @@ def adds_a_key(x):
         changes_what_may_be_the_same_item,
         changes_a_shared_part,
         changes_an_item_after_it_has_moved,
+        changes_an_item_of_an_item,
+        appends_to_one_list_in_all_places,
         adds_a_key,
     ],
 )

@@ -44,7 +44,7 @@ Type CommonType(const Type& a, const Type& b) {
     return other.kind() == Kind::kNone ? other : Type::Optional(other);
   }
   if (a.kind() == Kind::kOptional || b.kind() == Kind::kOptional) {
-    return Type::Optional(CommonType(Unwrapped(a), Unwrapped(b)));
+    return Type::Optional(Unwrapped(CommonType(Unwrapped(a), Unwrapped(b))));
   }
   if (Type::AnyTensor().Accepts(a) && Type::AnyTensor().Accepts(b)) {
     if (!a.is_tensor() || !b.is_tensor() || a.dtype() != b.dtype() ||

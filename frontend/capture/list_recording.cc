@@ -14,7 +14,18 @@ namespace {
 using c10::IValue;
 using ir::Type;
 
-IValue ItemAt(Trace& trace, const Leaf& list, int64_t index) {
+bool IsOptional(const Type& type) {
+  return type.kind() == Type::Kind::kOptional;
+}
+
+// For a list that may hold None: of the items that are not.
+const Type& ItemTypeOf(const Leaf& list) {
+  const Type& type = list.type.elements()[0];
+  return IsOptional(type) ? type.elements()[0] : type;
+}
+
+// None also where a supposed path finds no item.
+IValue ExampleAt(Trace& trace, const Leaf& list, int64_t index) {
   const c10::ArrayRef<IValue> items = list.example.toListRef();
   const auto size = static_cast<int64_t>(items.size());
   if (index >= -size && index < size)
@@ -23,8 +34,12 @@ IValue ItemAt(Trace& trace, const Leaf& list, int64_t index) {
     trace.NoteError("list index out of range");
     throw std::out_of_range("list index out of range");
   }
-  return items.empty() ? StandInFor(list.type.elements()[0], trace.symbols())
-                       : items[0];
+  return items.empty() ? IValue() : items[0];
+}
+
+IValue ItemAt(Trace& trace, const Leaf& list, int64_t index) {
+  IValue item = ExampleAt(trace, list, index);
+  return item.isNone() ? StandInFor(ItemTypeOf(list), trace.symbols()) : item;
 }
 
 Type NumberTypeOf(const at::Tensor& tensor) {
@@ -49,9 +64,13 @@ Leaf Compute(Trace& trace, ir::Primitive primitive,
   switch (primitive) {
     case kLen:
       return {{}, Type::Int(), static_cast<int64_t>(items.size())};
+    case kIsNone:
+      return {{},
+              Type::Bool(),
+              ExampleAt(trace, first, in[1].example.toInt()).isNone()};
     case kGet:
       return {{},
-              first.type.elements()[0],
+              ItemTypeOf(first),
               ItemAt(trace, first, in[1].example.toInt()),
               first.is_protected};
     case kSlice:
@@ -97,6 +116,13 @@ IValue RecordListPrimitive(Recorder& recorder, ir::Primitive primitive,
   Leaf result = Compute(trace, primitive, leaves);
   if (primitive == ir::Primitive::kFromList) operands[1] = result.type.dtype();
   result.type = recorder.Complete(result);
+  if (primitive == ir::Primitive::kIsNone ||
+      (primitive == ir::Primitive::kGet &&
+       IsOptional(leaves[0].type.elements()[0]))) {
+    operands = {trace.Append(ir::NodeKind::kPrimitive, "get", operands)
+                    ->AddResult(leaves[0].type.elements()[0])};
+    if (primitive == ir::Primitive::kGet) primitive = ir::Primitive::kUnwrap;
+  }
   result.operand =
       trace
           .Append(ir::NodeKind::kPrimitive, std::string(NameOf(primitive)),

@@ -11,7 +11,8 @@ namespace wick::capture {
 
 // Records `len`, `get`, `concat`, `slice`, `tolist` or `from_list`, and returns
 // its traced result. A list among the arguments may be traced, or hold leaves.
-// Throws std::out_of_range where the example's index is.
+// `is_none` takes a list and an index, and `get` is for items that are not
+// None. Throws std::out_of_range where the example's index is.
 c10::IValue RecordListPrimitive(Recorder& recorder, ir::Primitive primitive,
                                 const std::vector<c10::IValue>& arguments);
 

@@ -245,9 +245,13 @@ Leaf Recorder::TakeLeaf(const c10::IValue& value, const Path& viewer) {
       examples.push_back(std::move(leaf.example));
       // Only `from_list` is given numbers of several types, and it ignores
       // this.
-      if (operands.size() == 1 ||
-          list.type.elements()[0].kind() == leaf.type.kind()) {
-        list.type = CommonType(list.type, ir::Type::List(leaf.type));
+      const ir::Type& before = list.type.elements()[0];
+      if (!before.is_number() || !leaf.type.is_number() ||
+          before.kind() == leaf.type.kind()) {
+        list.type = CommonType(
+            list.type,
+            ir::Type::List(item.isNone() ? ir::Type::Optional(leaf.type)
+                                         : leaf.type));
       }
       list.is_protected |= leaf.is_protected;
     }

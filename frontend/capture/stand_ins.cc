@@ -174,7 +174,10 @@ class Trials {
     if (value == nullptr) return example;
     if (!example.isList())
       return VaryItem(trial, *value, value->type(), example);
-    const ir::Type& element = value->type().elements()[0];
+    const ir::Type& declared = value->type().elements()[0];
+    const ir::Type& element = declared.kind() == ir::Type::Kind::kOptional
+                                  ? declared.elements()[0]
+                                  : declared;
     const size_t count = example.toListRef().size();
     return MapItems(
         example,
@@ -255,6 +258,12 @@ bool RunOnStandIns(const ir::Node& node, const SymbolValues& symbols,
   node.ForEachInput([&](ir::Value* input) {
     is_on_cpu &= !input->type().is_tensor() || input->type().device() == "cpu";
   });
+  // A kernel from another library may not check the indices that it is given.
+  if (!node.name().starts_with("aten.") &&
+      trials.Try({nullptr, Trial::Fill::kMeta}, values)) {
+    return true;
+  }
+  trials.failure = nullptr;
   if (trials.Try({nullptr, is_on_cpu ? Trial::Fill::kKeep : Trial::Fill::kMeta},
                  values)) {
     return true;

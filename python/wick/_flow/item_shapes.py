@@ -14,14 +14,22 @@ from wick._traced_tensor import TracedTensor
 
 # One of:
 #   ("leaf", ...)
+#   ("optional", a leaf's shape), for that leaf or None
 #   ("constant", value)
 #   ("fixed", class, its keys or None, the shapes of its parts)
 #   ("varying", list or tuple, the shape of its items)
+# A *blank* has None for its inner shape: it is None, or an empty list. It has one leaf
+# all the same, which can stand for each leaf of a wider shape.
 Shape = tuple[Any, ...]
+Family = tuple[Any, Any]
 
 _CONSTANTS = (type(None), str, type, enum.Enum, torch.dtype, torch.device)
 _DICTS = (dict, collections.OrderedDict)
 _MAX_DEPTH = 8
+
+
+class Misfit(Exception):
+    """A traced list's items cannot be given a wider shape."""
 
 
 class Varying:
@@ -61,10 +69,14 @@ def _entries(item: Any) -> dict[Any, Any] | None:
 def shape_of(item: Any, depth: int = 0) -> Shape | None:
     if kind := leaf_kind(item):
         return kind
+    if item is None:
+        return "optional", None
     if isinstance(item, _CONSTANTS):
         return "constant", item
     if isinstance(item, Varying):
-        return _varying(item.__class__, item._wick_table()[0])
+        return "varying", item.__class__, item._wick_table()[0]
+    if type(item) is list and not item:
+        return "varying", list, None
     keys, parts = None, item
     if type(item) is not list and not isinstance(item, tuple):
         if (entries := _entries(item)) is None:
@@ -76,27 +88,21 @@ def shape_of(item: Any, depth: int = 0) -> Shape | None:
     return None if None in shapes else ("fixed", type(item), keys, shapes)
 
 
-def _varying(kind: type, inner: Shape | None) -> Shape | None:
-    # Nothing would follow a change to an item of an item.
-    is_fit = inner and count_leaves(inner) and not is_mutable(inner)
-    return ("varying", kind, inner) if is_fit else None
-
-
 def _common(a: Shape | None, b: Shape | None) -> Shape | None:
-    if a == b:
-        return a
-    if not a or not b or not {a[0], b[0]} <= {"fixed", "varying"} or a[1] is not b[1]:
+    if a == b or not a or not b:
+        return a and b
+    if {a[0], b[0]} <= {"leaf", "optional"}:
+        kinds = {x if x[0] == "leaf" else x[1] for x in (a, b)} - {None}
+        return ("optional", *kinds) if len(kinds) == 1 else None
+    if not {a[0], b[0]} <= {"fixed", "varying"} or a[1] is not b[1]:
         return None
     if a[0] == b[0] == "fixed" and a[2] == b[2] and len(a[3]) == len(b[3]):
         shapes = tuple(map(_common, a[3], b[3]))
         return None if None in shapes else (*a[:3], shapes)
     if a[1] not in (list, tuple):
         return None
-    inner = common_shape(
-        s for x in (a, b) for s in (x[3] if x[0] == "fixed" else x[2:])
-    )
-    keeps_columns = all(x[2] == inner for x in (a, b) if x[0] == "varying")
-    return _varying(a[1], inner) if keeps_columns else None
+    inner = common_shape([*_inner_shapes(a), *_inner_shapes(b)])
+    return ("varying", a[1], inner) if inner and count_leaves(inner) else None
 
 
 def common_shape(shapes: Iterable[Shape | None]) -> Shape | None:
@@ -104,19 +110,44 @@ def common_shape(shapes: Iterable[Shape | None]) -> Shape | None:
     return functools.reduce(_common, shapes)
 
 
+def is_blank(shape: Shape) -> bool:
+    return shape[0] in ("optional", "varying") and shape[-1] is None
+
+
 def _inner_shapes(shape: Shape) -> Sequence[Shape]:
-    return {"fixed": shape[-1], "varying": shape[-1:]}.get(shape[0], ())
+    if shape[0] == "fixed":
+        return shape[3]  # type: ignore[no-any-return]
+    return shape[2:] if shape[0] == "varying" and shape[2] else ()
 
 
 def count_leaves(shape: Shape) -> int:
-    return 1 if shape[0] == "leaf" else sum(map(count_leaves, _inner_shapes(shape)))
+    if shape[0] in ("leaf", "optional") or is_blank(shape):
+        return 1
+    return sum(map(count_leaves, _inner_shapes(shape)))
 
 
 @functools.lru_cache(maxsize=256)
 def is_mutable(shape: Shape) -> bool:
-    if shape[0] in ("leaf", "constant"):
+    if shape[0] not in ("fixed", "varying"):
         return False
     return not issubclass(shape[1], tuple) or any(map(is_mutable, _inner_shapes(shape)))
+
+
+def family_of(shape: Shape) -> Family:
+    """What a mutable shape shares with each that it can widen to."""
+    return shape[1], shape[2] if shape[0] == "fixed" else None
+
+
+def widened(columns: Iterator[Any], shape: Shape, wider: Shape) -> Iterator[Any]:
+    """Takes the columns of `shape`, and gives them for a common shape of it."""
+    if is_blank(shape):
+        yield from [next(columns)] * count_leaves(wider)
+    elif wider[0] in ("leaf", "optional"):
+        yield next(columns)
+    elif shape[0] != wider[0]:
+        raise Misfit
+    for pair in zip(_inner_shapes(shape), _inner_shapes(wider), strict=False):
+        yield from widened(columns, *pair)
 
 
 def _parts(item: Any) -> Iterable[Any]:
@@ -126,15 +157,16 @@ def _parts(item: Any) -> Iterable[Any]:
 
 def leaves_of(item: Any, shape: Shape) -> Iterator[Any]:
     """`shape` must hold the item. The leaves of a varying part are lists."""
-    if shape[0] == "leaf":
+    if shape[0] in ("leaf", "optional"):
         yield item
     elif shape[0] == "fixed":
         for part, inner in zip(_parts(item), shape[3], strict=True):
             yield from leaves_of(part, inner)
     elif isinstance(item, Varying):
-        yield from item._wick_table()[1]
+        own, columns = item._wick_table()
+        yield from widened(iter(columns), own, shape[2])
     elif shape[0] == "varying":
-        yield from columns_of(item, shape[2])
+        yield from columns_of(item, shape[2]) if shape[2] else [[]]
 
 
 def columns_of(items: Sequence[Any], shape: Shape) -> list[list[Any]]:
@@ -148,7 +180,7 @@ def put_together(
     make_varying: Callable[[Shape, list[Any]], Any],
 ) -> Any:
     """`make_varying` gets a varying shape, and its leaves."""
-    if shape[0] == "leaf":
+    if shape[0] in ("leaf", "optional"):
         return next(leaves)
     if shape[0] == "constant":
         return shape[1]

@@ -12,15 +12,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow.item_shapes import Shape, contents_of, mutable_parts
+from wick._flow.item_shapes import Family, Shape, contents_of, family_of, mutable_parts
 from wick._flow.plan import Plan
 
 
 class Watch:
     """Tells whether some objects have changed. This class itself is for strays."""
 
-    def __init__(self, shape: Shape, parts: Iterable[Any]) -> None:
-        self.shape = shape
+    def __init__(self, family: Family, parts: Iterable[Any]) -> None:
+        self.family = family
         self.remember(parts)
 
     def remember(self, parts: Iterable[Any]) -> None:
@@ -41,7 +41,7 @@ WriteBack = Callable[[Any, Any, Any], bool]
 
 class _Loan(Watch):
     def __init__(self, shape: Shape, home: Any, index: Any, item: Any) -> None:
-        super().__init__(shape, mutable_parts(item))
+        super().__init__(family_of(shape), mutable_parts(item))
         self.home, self.index, self.item = home, index, item
         self.write_back: WriteBack | None = None  # None if the item may have a twin.
 
@@ -52,7 +52,7 @@ class _Twin(Watch):
     def __init__(
         self, shape: Shape, home: Any, items: list[Any], adopt: Callable[[], None]
     ) -> None:
-        super().__init__(shape, mutable_parts(tuple(items)))
+        super().__init__(family_of(shape), mutable_parts(tuple(items)))
         self.home, self.items, self.adopt = home, items, adopt
 
 
@@ -64,35 +64,37 @@ class Ledger:
     def __init__(self, plan: Plan | None) -> None:
         self._plan = plan
         self._live: dict[Watch, None] = {}
-        self._known: dict[int, tuple[Any, Shape]] = {}  # All that was ever watched.
-        self._written: set[Shape] = set()
-        self._repeated: set[Shape] = set()  # An object may be in two places.
+        self._known: dict[int, tuple[Any, Family]] = {}  # All that was ever watched.
+        self._written: set[Family] = set()
+        self._repeated: set[Family] = set()  # An object may be in two places.
 
     def allows(self, shape: Shape) -> bool:
         plan = self._plan
-        return plan is not None and not plan.why_given_up(plan.tag(0, repr(shape), 0))
+        return plan is not None and not plan.why_given_up(
+            plan.tag(0, repr(family_of(shape)), 0)
+        )
 
-    def _forbid(self, shape: Shape) -> None:
+    def _forbid(self, family: Family) -> None:
         assert self._plan is not None
-        tag = self._plan.tag(0, repr(shape), 0)
+        tag = self._plan.tag(0, repr(family), 0)
         self._plan.give_up(tag, ValueError("an item changes"), record_again=True)
 
-    def shape_known_for(self, part: Any) -> Shape | None:
+    def family_known_for(self, part: Any) -> Family | None:
         return self._known.get(id(part), (None, None))[1]
 
-    def note_repeated(self, *shapes: Shape) -> None:
-        self._repeated.update(shapes)
+    def note_repeated(self, *families: Family) -> None:
+        self._repeated.update(families)
 
-    def _know(self, parts: Iterable[Any], shape: Shape) -> None:
+    def _know(self, parts: Iterable[Any], family: Family) -> None:
         for part in parts:
-            if earlier := self.shape_known_for(part):
-                self.note_repeated(earlier, shape)
-            self._known[id(part)] = part, shape
+            if earlier := self.family_known_for(part):
+                self.note_repeated(earlier, family)
+            self._known[id(part)] = part, family
 
-    def add_strays(self, parts: Sequence[Any], shape: Shape) -> None:
+    def add_strays(self, parts: Sequence[Any], family: Family) -> None:
         if parts and self._plan is not None:
-            self._know(parts, shape)
-            self._live[Watch(shape, parts)] = None
+            self._know(parts, family)
+            self._live[Watch(family, parts)] = None
 
     def _loans_of(self, home: Any) -> list[_Loan]:
         return [x for x in self._live if type(x) is _Loan and x.home is home]
@@ -122,9 +124,9 @@ class Ledger:
             if is_same is None:
                 other.write_back = write_back = None
         loan = _Loan(shape, home, index, make())
-        if not any(type(x) is Watch and x.shape == shape for x in self._live):
+        if not any(type(x) is Watch and x.family == loan.family for x in self._live):
             loan.write_back = write_back
-        self._know(loan.parts, shape)
+        self._know(loan.parts, loan.family)
         self._live[loan] = None
         return loan.item
 
@@ -161,15 +163,16 @@ class Ledger:
 
     def settle(self, outer: frozenset[Watch]) -> None:
         """Writes back the changes to the loans that are not among `outer`."""
-        for loan in [x for x in self._live if x not in outer and x.has_changed]:
+        # The latest first, since its list may be part of an earlier one.
+        for loan in [x for x in reversed(self._live) if x not in outer]:
             if type(loan) is not _Loan or loan.write_back is None:
                 continue
-            if loan.write_back(loan.home, loan.index, loan.item):
+            if loan.has_changed and loan.write_back(loan.home, loan.index, loan.item):
                 before = set(map(id, loan.parts))
                 loan.remember(mutable_parts(loan.item))
                 added = [part for part in loan.parts if id(part) not in before]
-                self.add_strays(added, loan.shape)
-                self._written.add(loan.shape)
+                self.add_strays(added, loan.family)
+                self._written.add(loan.family)
 
     def close(
         self, outer: frozenset[Watch], is_old: Callable[[Any], bool]
@@ -181,11 +184,11 @@ class Ledger:
             if type(watch) is _Twin:
                 watch.adopt()
             elif type(watch) is _Loan and watch.write_back and watch in outer:
-                self._written.add(watch.shape)
+                self._written.add(watch.family)
             else:
-                self._forbid(watch.shape)
-        for shape in self._written & self._repeated:
-            self._forbid(shape)
+                self._forbid(watch.family)
+        for family in self._written & self._repeated:
+            self._forbid(family)
         inner = [watch for watch in self._live if watch not in outer]
         for watch in inner:
             if type(watch) is not Watch or not any(map(is_old, watch.parts)):
@@ -220,31 +223,34 @@ class MergedItems:
 
     def __init__(self, is_old: Callable[[Any], bool]) -> None:
         self._is_old = is_old
-        self._shapes: dict[tuple[int, int], Shape] = {}  # By path and id.
+        self._families: dict[tuple[int, int], Family] = {}  # By path and id.
 
     def add(self, items: list[tuple[Any, ...]], shape: Shape) -> Callable[[], None]:
         """Takes the items on each path. Call its result if the merge is used."""
-        repeated: list[Shape] = []
+        family = family_of(shape)
+        repeated: list[Family] = []
         old: dict[int, Any] = {}
         for path, own in enumerate(items):
             for part in mutable_parts(own):
                 key = path, id(part)
-                if earlier := self._shapes.get(key) or ledger().shape_known_for(part):
-                    repeated += earlier, shape
-                self._shapes[key] = shape
+                if earlier := self._families.get(key) or ledger().family_known_for(
+                    part
+                ):
+                    repeated += earlier, family
+                self._families[key] = family
                 if self._is_old(part):
                     old[id(part)] = part
 
         def commit() -> None:
             ledger().note_repeated(*repeated)
-            ledger().add_strays(list(old.values()), shape)
+            ledger().add_strays(list(old.values()), family)
 
         return commit
 
     def note_merged(self, values: list[Any], merged: Any) -> None:
         """`merged` stands for one of `values` on each path."""
         for path, value in enumerate(values):
-            shape = self._shapes.get((path, id(value)))
-            if shape := shape or ledger().shape_known_for(value):
-                return ledger().add_strays([merged], shape)
+            family = self._families.get((path, id(value)))
+            if family := family or ledger().family_known_for(value):
+                return ledger().add_strays([merged], family)
         return None

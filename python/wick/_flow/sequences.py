@@ -50,15 +50,22 @@ class Rows(NamedTuple):
         shape = item_shapes.common_shape([*fixed, *shapes])
         if (
             shape is None
-            or fixed - {shape}
             or not item_shapes.count_leaves(shape)
             or (shapes and is_mutable(shape) and not allows(shape))
         ):
             return None
-        return [
-            _rows(s) if is_traced(s) else Rows(shape, item_shapes.columns_of(s, shape))
-            for s in sequences
-        ]
+        try:
+            return [Rows._with_shape(sequence, shape) for sequence in sequences]
+        except item_shapes.Misfit:
+            return None
+
+    @staticmethod
+    def _with_shape(sequence: Any, shape: Shape) -> "Rows":
+        if not is_traced(sequence):
+            return Rows(shape, item_shapes.columns_of(sequence, shape))
+        own, columns = sequence._wick_table()
+        wider = list(item_shapes.widened(iter(columns), own, shape))
+        return Rows(shape, wider, _rows(sequence).is_shared)
 
     @property
     def has_mutable_items(self) -> bool:
@@ -69,10 +76,8 @@ class Rows(NamedTuple):
 
     def item(self, index: Any) -> Any:
         assert self.shape is not None
-        pairs = zip(
-            self.apply("get", index), item_shapes.leaf_shapes(self.shape), strict=True
-        )
-        leaves = [bool(leaf) if kind[1] is bool else leaf for leaf, kind in pairs]
+        pairs = zip(self.columns, item_shapes.leaf_shapes(self.shape), strict=True)
+        leaves = [_leaf_at(column, shape, index) for column, shape in pairs]
         return put_together(self.shape, iter(leaves), _traced_part)
 
     def sliced(self, start: Any, stop: Any = None, step: Any = None) -> "Rows":
@@ -85,7 +90,7 @@ class Rows(NamedTuple):
 
     def contents(self) -> list[Any]:
         """PyTorch reads a list's memory, and must find the traced list there."""
-        if not self.shape or self.shape[0] != "leaf":
+        if not self.shape or self.shape[0] not in ("leaf", "optional"):
             return [self]
         self.columns[0][0]._wick_shape = self.shape
         return self.columns[0]
@@ -97,8 +102,22 @@ class Rows(NamedTuple):
         return TracedTuple(self.contents())
 
 
+def _leaf_at(column: list[Any], shape: Shape, index: Any) -> Any:
+    if item_shapes.is_blank(shape):
+        require_in_range(index, _C.apply_to_list("len", column))
+        return None
+    if shape[0] == "optional":
+        is_none = _C.apply_to_list("is_none", column, index)
+        return None if is_none else _leaf_at(column, shape[1], index)
+    leaf = _C.apply_to_list("get", column, index)
+    return bool(leaf) if shape[1] is bool else leaf
+
+
 def _traced_part(shape: Shape, columns: list[Any]) -> Any:
-    rows = Rows(shape[2], columns)
+    if item_shapes.is_blank(shape):
+        return []
+    # Nothing would write a change to one of its items back to the outer list.
+    rows = Rows(shape[2], columns, is_mutable(shape[2]))
     return rows.as_list() if shape[1] is list else rows.as_tuple()
 
 
@@ -108,6 +127,8 @@ def _plain_part(shape: Shape, columns: list[Any]) -> Any:
 
 
 def _template_part(shape: Shape, indices: list[Any]) -> Any:
+    if item_shapes.is_blank(shape):
+        return indices[0]
     return (TracedList if shape[1] is list else TracedTuple)([Rows(shape[2], indices)])
 
 
@@ -149,8 +170,10 @@ def _taken_in(sequences: Sequence[Any]) -> list[Rows] | None:
     table = Rows.alike(sequences, ledger().allows) if is_tracing() else None
     if not table or table[0].shape is None:
         return None
-    items = tuple(x for s in sequences if not is_traced(s) for x in s)
-    ledger().add_strays(list(item_shapes.mutable_parts(items)), table[0].shape)
+    if table[0].has_mutable_items:
+        family = item_shapes.family_of(table[0].shape)
+        items = tuple(x for s in sequences if not is_traced(s) for x in s)
+        ledger().add_strays(list(item_shapes.mutable_parts(items)), family)
     return table
 
 
@@ -282,6 +305,16 @@ class _Traced(item_shapes.Varying):
             self, lambda some: [i == wanted for i in some]
         )
         return bool(operators.callee(any)(matches))
+
+    def __eq__(self, other: object) -> bool:
+        is_plain = type(other) is self._plain and is_tracing()
+        if not is_plain or _rows(self).has_mutable_items:
+            return _on_fixed("__eq__")(self, other)  # type: ignore[no-any-return]
+        assert isinstance(other, list | tuple)
+        return bool(length_of(self) == len(other)) and other == self._fixed()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._fixed())
@@ -418,7 +451,7 @@ def _on_fixed(name: str) -> Callable[..., Any]:
 
 
 def _add_methods() -> None:
-    special = "eq ne lt le gt ge mul rmul repr hash"
+    special = "lt le gt ge mul rmul repr hash"
     for name in ("index", "count", *(f"__{name}__" for name in special.split())):
         setattr(_Traced, name, _on_fixed(name))
     for name in ("sort", "remove", "__imul__"):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from wick import _C, operators
-from wick._flow.item_shapes import leaf_kind
-from wick._flow.sequences import Rows, is_traced
+from wick._flow.item_shapes import Shape, leaf_kind
+from wick._flow.sequences import Rows, is_traced, length_of
 from wick._traced_numbers import TracedInt, TracedNumber
 from wick._traced_tensor import TracedTensor
 
@@ -82,21 +82,27 @@ def _stack_unlogged(tensors: Any) -> torch.Tensor:
     return whole.detach()
 
 
-def _row(data: Any, dtype: torch.dtype | None) -> torch.Tensor:
-    made = _from_numbers(data, dtype)
-    return torch.tensor(data, dtype=dtype) if made is None else made
+def _from_table(data: Any, shape: Shape, dtype: torch.dtype | None) -> Any:
+    if not data:
+        return torch.tensor([], dtype=dtype)
+    if shape[0] == "varying" and not data[0]:
+        return torch.empty(length_of(data), 0, dtype=dtype)
+    if shape[0] == "varying" and shape[2][0] == "leaf":
+        dtype = dtype or _dtype_of(shape[2][1])
+
+    def row(items: Any) -> torch.Tensor:
+        made = _from_numbers(items, dtype)
+        return torch.tensor(items, dtype=dtype) if made is None else made
+
+    return _stack_unlogged(operators.comprehension(data, lambda x: list(map(row, x))))
 
 
 def _from_traced(data: Any, dtype: torch.dtype | None) -> torch.Tensor | None:
     rows = Rows.of(data)
     assert rows is not None and rows.shape is not None
     kind = rows.shape[1]
-    if rows.shape[0] != "leaf" and issubclass(kind, list | tuple):
-        if not data:
-            return torch.tensor([], dtype=dtype)
-        return _stack_unlogged(
-            operators.comprehension(data, lambda some: [_row(x, dtype) for x in some])
-        )
+    if rows.shape[0] in ("fixed", "varying") and issubclass(kind, list | tuple):
+        return _from_table(data, rows.shape, dtype)
     if rows.shape[0] != "leaf" or (isinstance(kind, torch.dtype) and rows.shape[2] > 0):
         return None
     if (dtype is None or isinstance(kind, torch.dtype)) and not data:
