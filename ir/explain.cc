@@ -10,16 +10,18 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ir/diagnostic.h"
+#include "ir/python_calls.h"
 
 namespace wick::ir {
 namespace {
 
-enum Category { kBranch, kLoop, kGuard, kCheck, kCategoryCount };
+enum Category { kBranch, kLoop, kGuard, kCheck, kPython, kCategoryCount };
 using Counts = std::array<int, kCategoryCount>;
 
-constexpr std::string_view kSingulars[] = {"branch", "loop", "guard", "check"};
+constexpr std::string_view kSingulars[] = {"branch", "loop", "guard", "check",
+                                           "Python call"};
 constexpr std::string_view kPlurals[] = {"branches", "loops", "guards",
-                                         "checks"};
+                                         "checks", "Python calls"};
 constexpr std::string_view kAddAnExample =
     "if calls may take another path here, give wick.capture(..., "
     "examples=[...]) an example that takes it";
@@ -81,6 +83,11 @@ std::string ReasonFor(const Node& guard) {
 bool ChecksACount(const Node& node) {
   if (node.primitive() != Primitive::kUnpack) return false;
   const Value* sequence = node.operand(0).value();
+  // A Python call answers for the number of its results itself.
+  if (sequence != nullptr && sequence->node() != nullptr &&
+      sequence->node()->IsOperator(kPythonCall)) {
+    return false;
+  }
   return sequence != nullptr && sequence->type().kind() == Type::Kind::kList;
 }
 
@@ -121,6 +128,10 @@ class Lister {
                      absl::StrCat("`", question, "` must be ",
                                   Describe(node->operand(1))),
                      ReasonFor(*node), kAddAnExample});
+      } else if (node->IsOperator(kPythonCall)) {
+        Add(kPython, {node->origin, CalleeOf(*node), ReasonForPython(*node),
+                      "to run without Python, write this step with torch "
+                      "operators"});
       } else if (ChecksACount(*node)) {
         Add(kGuard, {node->origin,
                      absl::StrCat("the length of `", Describe(node->operand(0)),
@@ -214,13 +225,13 @@ std::string Summary(const Counts& counts) {
   std::vector<std::string> parts;
   for (int category = 0; category < kCategoryCount; ++category) {
     const int count = counts[category];
-    if (count == 0 && category != kGuard) continue;
+    if (count == 0 && category != kGuard && category != kPython) continue;
     parts.push_back(
         absl::StrCat(count == 0 ? "no" : absl::StrCat(count), " ",
                      count == 1 ? kSingulars[category] : kPlurals[category]));
   }
-  if (counts == Counts{}) parts = {"no branches, no loops, no guards"};
-  return absl::StrJoin(parts, ", ") + ", no Python calls";
+  if (counts == Counts{}) parts.insert(parts.begin(), "no branches, no loops");
+  return absl::StrJoin(parts, ", ");
 }
 
 }  // namespace

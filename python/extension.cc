@@ -1,4 +1,5 @@
 #include "python/bindings.h"
+#include "python/matching_bindings.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
@@ -7,4 +8,6 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);
+  wick::python::BindCodeLog(module);
+  wick::python::BindWatch(module);
 }

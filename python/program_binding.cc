@@ -1,11 +1,18 @@
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "frontend/capture/equivalence.h"
 #include "frontend/capture/linking.h"
+#include "ir/alias_analysis.h"
+#include "ir/diagnostic.h"
+#include "ir/effects.h"
 #include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
+#include "ir/python_calls.h"
+#include "ir/tensors.h"
+#include "ir/weight_inputs.h"
 #include "passes/manager/manager.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
@@ -37,6 +44,15 @@ ir::Operand ToMetadata(py::handle value, int depth = 0) {
       py::repr(value).cast<std::string>());
 }
 
+absl::StatusOr<runtime::Stack> Bind(const ir::Method& method,
+                                    const py::tuple& positional,
+                                    const py::dict& keywords) {
+  runtime::Arguments arguments;
+  arguments.positional = Flatten(positional, arguments.leaves);
+  arguments.keywords = Flatten(keywords, arguments.leaves);
+  return runtime::BindArguments(method, arguments);
+}
+
 class Program {
  public:
   explicit Program(ir::Program program)
@@ -61,11 +77,8 @@ class Program {
     if (found == nullptr)
       throw py::value_error("the program has no method '" + name + "'");
     const ir::Method& method = *found;
-    runtime::Arguments arguments;
-    arguments.positional = Flatten(positional, arguments.leaves);
-    arguments.keywords = Flatten(keywords, arguments.leaves);
     runtime::Stack inputs =
-        Unwrap(runtime::BindArguments(method, arguments), "InputError");
+        Unwrap(Bind(method, positional, keywords), "InputError");
     std::vector<py::object> outputs;
     for (const c10::IValue& output :
          Unwrap(WithoutGil(
@@ -102,6 +115,87 @@ void AllowAnyOrder(ir::Tree& tree) {
   for (ir::Tree& child : tree.children) AllowAnyOrder(child);
 }
 
+// Whether the first method takes arguments of this form.
+bool Accepts(const Program& self, const py::tuple& positional,
+             const py::dict& keywords) {
+  const ir::Method& method = self.get().methods.at(0);
+  const absl::StatusOr<runtime::Stack> inputs =
+      Bind(method, positional, keywords);
+  return inputs.ok() &&
+         runtime::CheckInputs(method, *self.get().FindFunction(method.function),
+                              {}, *inputs)
+             .ok();
+}
+
+// What decides whether a failed call can be taken back.
+struct CallEffects {
+  bool has_guards = false;
+  bool writes_outside = false;  // In place, to an input or a state.
+  bool draws_random = false;
+};
+
+CallEffects EffectsOfCalls(const Program& self) {
+  CallEffects found;
+  for (const auto& function : self.get().functions) {
+    const ir::AliasAnalysis aliases(*function);
+    for (const ir::Value* argument : function->body().arguments())
+      found.writes_outside |= aliases.IsWritten(argument);
+    for (const ir::Node* node : ir::CollectPreOrder(function->body())) {
+      found.draws_random |= ir::EffectsOf(*node).draws_random;
+      found.has_guards |= node->kind() == ir::NodeKind::kGuard ||
+                          node->primitive() == ir::Primitive::kUnpack;
+      found.writes_outside |= node->kind() == ir::NodeKind::kReadState &&
+                              aliases.IsWritten(node->result());
+    }
+  }
+  return found;
+}
+
+py::dict WeightsOf(const Program& self) {
+  py::dict weights;
+  for (const auto& [name, weight] : self.get().weights) {
+    if (weight.data) weights[py::str(name)] = ir::ToTensor(weight);
+  }
+  return weights;
+}
+
+// Only those that a node reads, and not those that a state starts from.
+std::set<std::string> UsedWeightsOf(const Program& self) {
+  std::set<std::string> names;
+  for (const auto& function : self.get().functions) {
+    for (const ir::Node* node : ir::CollectPreOrder(function->body())) {
+      if (node->kind() == ir::NodeKind::kParam) names.insert(node->name());
+    }
+  }
+  return names;
+}
+
+Program WithWeightsAsInputs(
+    const Program& self,
+    const std::vector<std::pair<std::string, std::vector<std::string>>>& keys) {
+  std::vector<ir::WeightInput> inputs;
+  inputs.reserve(keys.size());
+  for (const auto& [weight, own] : keys) inputs.push_back({weight, own});
+  ir::Program copy = self.get().Clone();
+  ir::MakeWeightsInputs(copy, std::move(inputs));
+  return Program(std::move(copy));
+}
+
+// For each: what it calls, why, the lines that say where, and its recipe.
+py::list PythonCallsOf(const Program& self) {
+  auto text = [](const std::string& bytes) {
+    return py::bytes(bytes).attr("decode")("utf-8", "replace");
+  };
+  py::list calls;
+  for (const ir::Node* call : ir::FindPythonCalls(self.get())) {
+    calls.append(py::make_tuple(text(ir::CalleeOf(*call)),
+                                text(ir::ReasonForPython(*call)),
+                                text(ir::Diagnostic("", call->origin, "", "")),
+                                text(ir::RecipeOf(*call))));
+  }
+  return calls;
+}
+
 }  // namespace
 
 py::object WrapProgram(ir::Program program) {
@@ -109,7 +203,24 @@ py::object WrapProgram(ir::Program program) {
 }
 
 void BindProgram(py::module_& module) {
+  py::class_<CallEffects>(module, "CallEffects")
+      .def_readonly("has_guards", &CallEffects::has_guards)
+      .def_readonly("writes_outside", &CallEffects::writes_outside)
+      .def_readonly("draws_random", &CallEffects::draws_random);
   py::class_<Program>(module, "Program")
+      .def("accepts", Accepts)
+      .def("effects", EffectsOfCalls)
+      .def("weights", WeightsOf)
+      .def("used_weights", UsedWeightsOf)
+      .def("with_weights_as_inputs", WithWeightsAsInputs)
+      .def("weight_inputs",
+           [](const Program& self) {
+             return ir::TakesWeights(self.get())
+                        ? py::cast(ir::KeysOfWeightInputs(self.get()))
+                        : py::none();
+           })
+      .def("python_calls", PythonCallsOf)
+      .def("is_frozen", [](const Program& self) { return self.get().frozen; })
       .def("prepare", [](Program& self) { self.Prepare(); })
       .def("call", &Program::Call)
       .def("new_instance", &Program::NewInstance)

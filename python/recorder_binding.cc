@@ -153,10 +153,16 @@ void BindTracedValues(py::module_& module) {
     if (Recorder::Current() != nullptr)
       Recorder::Current()->trace().Refuse(what, why, fix);
   });
-  module.def("diagnostic", [](std::string_view what, py::handle place,
-                              std::string_view why, std::string_view fix) {
-    return ir::Diagnostic(what, {ToLocation(place)}, why, fix);
-  });
+  module.def(
+      "diagnostic",
+      [](std::string_view what, py::handle place, std::string_view why,
+         std::string_view fix, const std::optional<std::string>& module_path) {
+        const ir::ModuleCall call{module_path.value_or("")};
+        return ir::Diagnostic(
+            what, {ToLocation(place), module_path ? &call : nullptr}, why, fix);
+      },
+      py::arg("what"), py::arg("where"), py::arg("why"), py::arg("fix"),
+      py::arg("module_path") = py::none());
   module.def("is_recording", [] {
     return Recorder::Current() != nullptr &&
            !Recorder::Current()->session().is_paused &&

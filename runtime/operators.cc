@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "ir/diagnostic.h"
 #include "ir/operators.h"
+#include "ir/python_calls.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "runtime/kernels/kernels.h"
@@ -154,12 +155,20 @@ absl::StatusOr<PreparedOperator> PrepareOperator(const ir::Node& node,
                                                  const DeviceMap& devices,
                                                  Source::Resolve resolve) {
   const ir::OperatorSchema* schema = ir::FindOperator(node.name());
+  if (schema == nullptr && node.IsOperator(ir::kPythonCall)) {
+    return absl::UnimplementedError(ir::Diagnostic(
+        absl::StrCat("this program calls ", ir::CalleeOf(node),
+                     " in Python, and there is no Python here"),
+        node.origin, ir::ReasonForPython(node),
+        "write this step with torch operators, or run the program from Python, "
+        "with wick.load(path, allow_python=True)"));
+  }
   if (schema == nullptr) {
     return absl::UnimplementedError(ir::Diagnostic(
         absl::StrCat("the operator ", node.name(), " is not registered"),
         node.origin, "",
-        "import or link the library that defines it before loading the "
-        "program"));
+        "load its library before the program: import it in Python, link it in "
+        "C++, or give it to the command with --library"));
   }
   if (node.operands().size() > schema->arguments.size() ||
       node.results().size() != schema->result_count) {

@@ -219,3 +219,71 @@ def test_captures_a_transformers_model_with_its_labels():
     program, ids = wick.load("m.wick"), torch.randint(20, (3, 5))
     assert program.metadata == {"labels": ["no", "yes"]}
     assert_same(program(ids, torch.ones_like(ids)).logits, model(ids).logits.detach())
+
+
+def test_loads_a_library_of_custom_operators():
+    shutil.copy(pathlib.Path(__file__).parent / "custom_operators.so", "ops.so")
+    torch.ops.load_library("ops.so")
+    model = module_of(lambda x: torch.ops.sample.running_sum(x + 1, 2.0))
+    wick.capture(model, (torch.ones(2),)).save("m.wick")
+    np.save("x.npy", np.arange(3, dtype="f4"))
+
+    message = run("run m.wick -i x.npy", status=1)
+    assert "sample.running_sum.default is not registered" in message
+    assert "--library" in message
+    assert "command_test.py:" in message
+    run("opt m.wick --library ops.so -o fast.wick")
+    run("run fast.wick --library ops.so -i x.npy -o y.npy")
+    assert np.load("y.npy").tolist() == [2, 6, 12]
+    assert "2 runs" in run("bench m.wick --library ops.so -i x.npy --runs 2")
+
+    assert "'absent.so'" in run("run m.wick --library absent.so", status=1)
+    assert "'x.npy'" in run("run m.wick --library x.npy", status=1)
+    shutil.copy("ops.so", "twin.so")
+    twice = run("run m.wick --library ops.so --library twin.so", status=1)
+    assert "failed as it was loaded" in twice
+
+
+def test_calls_a_chosen_method():
+    model = nn.ModuleDict({"encode": nn.Linear(3, 2), "decode": nn.Linear(2, 4)})
+    calls = {"encode": torch.ones(1, 3), "decode": torch.ones(1, 2)}
+    wick.capture(model, methods=calls).save("m.wick")
+    x = torch.randn(5, 2)
+    np.save("x.npy", x.numpy())
+    run("run m.wick --method decode -i x.npy -o y.npy")
+    assert_same(torch.from_numpy(np.load("y.npy")), model.decode(x))
+    assert "2 runs" in run("bench m.wick --method decode -i x.npy --runs 2")
+    assert "'decode'" in run("run m.wick --method decod -i x.npy", status=1)
+
+
+def test_takes_weights_from_a_file():
+    def build():
+        model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+        model[1].weight = model[0].weight
+        return model
+
+    other, x = build(), torch.randn(4, 3)
+    program = wick.capture(build(), (x[:1],), specialize=False)
+    program.save("m.wick")
+    np.save("x.npy", x.numpy())
+    weights = {key: value.clone() for key, value in other.state_dict().items()}
+    save_file(weights | {"unused": x}, "all.safetensors")
+    save_file(program.weights_of(other), "used.safetensors")
+    save_file(weights | {"1.weight": torch.ones(3, 3)}, "untied.safetensors")
+    for name in ("all", "used"):
+        run(f"run m.wick --weights {name}.safetensors -i x.npy -o y.npy")
+        assert_same(torch.from_numpy(np.load("y.npy")), other(x))
+    assert "were tied" in run("run m.wick --weights untied.safetensors", status=1)
+    assert "'self.0.weight' is missing" in run("run m.wick -i x.npy", status=1)
+    wick.capture(other, (x,)).save("m.wick")
+    assert "specialize=False" in run("run m.wick --weights all.safetensors", status=1)
+
+
+def test_refuses_a_python_call_by_name():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh())
+    wick.capture(model, (torch.ones(3),), leaves=[nn.Tanh]).save("m.wick")
+    run("opt m.wick -o fast.wick")
+    assert "Python call: Tanh.forward" in run("explain fast.wick")
+    message = run("run fast.wick", status=1)
+    assert "calls Tanh.forward in Python" in message
+    assert "self.1" in message

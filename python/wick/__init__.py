@@ -7,6 +7,8 @@ wick.load("model.wick")(*args, **kwargs)
 
 from wick._autowrap.scope import autowrap
 from wick._capture import capture
+from wick._compile import Compiled, compile
+from wick._dynamo_backend import register_if_too_late as _register_backend
 from wick._errors import (
     CaptureError,
     Error,
@@ -16,22 +18,28 @@ from wick._errors import (
     PipelineError,
     SourceError,
 )
+from wick._matching.origin import Match
 from wick._program import Program, load
 from wick._rewrite import rewrite
 from wick._rewriter import rewrite_source
 
 __all__ = [
     "CaptureError",
+    "Compiled",
     "Error",
     "FileError",
     "GuardError",
     "InputError",
+    "Match",
     "PipelineError",
     "Program",
     "SourceError",
     "autowrap",
     "capture",
+    "compile",
     "load",
     "rewrite",
     "rewrite_source",
 ]
+
+_register_backend()

@@ -1,25 +1,17 @@
 """`wick.capture`, and the checks of its arguments."""
 
-import contextlib
 import inspect
-import itertools
-import sys
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from wick import _C
+from wick._capturing import Settings, capture_methods
 from wick._errors import CaptureError
 from wick._example import Arguments, Example
-from wick._flow import higher_order
-from wick._job import Job
 from wick._program import Program
 from wick._recording import Method
-
-# A capture borrows the random generator and two of PyTorch's methods.
-_ONE_AT_A_TIME = threading.RLock()
 
 
 def capture(
@@ -30,13 +22,16 @@ def capture(
     constants: Iterable[str] = (),
     examples: Iterable[Any] = (),
     methods: Mapping[str, Any] | None = None,
+    specialize: bool = True,
+    allow_python: bool = False,
+    leaves: Iterable[Any] = (),
 ) -> Program:
     """Turns a model into a program, from one example call.
 
     Every size of every input stays dynamic, and branches and loops are kept. Where a
     path cannot be, the program checks for it and raises `GuardError`; its `explain()`
-    lists those places. The model and the example are left as they were, and the
-    program shares the model's weights.
+    lists those places. The model and the example are left as they were, except that
+    lazy layers get their weights, and the program shares the model's weights.
 
     Args:
         model: The module, in the mode that it should run in.
@@ -49,6 +44,11 @@ def capture(
         methods: Entry points by name, each with an example like one of `examples`.
             The examples run in this order, after `args` and `kwargs` if those are
             given, and each starts from the state that the one before has left.
+        specialize: If false, the weights are inputs, and each method first takes a
+            model of the same structure, or a dict of its weights.
+        allow_python: Whether a function that cannot be captured stays a Python call.
+        leaves: What stays a Python call in any case: modules, their classes or their
+            paths, and functions.
 
     Raises:
         CaptureError: The model does something that a program cannot hold. An error
@@ -68,22 +68,18 @@ def capture(
         args = (args,)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, not a {type(args).__name__}")
-    if isinstance(constants, str | Mapping):
-        raise TypeError("constants must be a list of argument names")
-    for name, weight in itertools.chain(
-        model.named_parameters(), model.named_buffers()
-    ):
-        if torch.nn.parameter.is_lazy(weight):
-            raise CaptureError(
-                f"self.{name} is not initialized; call the model once first"
-            )
+    if "_modules" not in vars(model):
+        raise CaptureError(
+            f"this {type(model).__name__} is not set up as a module; have its "
+            "constructor call super().__init__()"
+        )
     calls = {name: _as_call(call) for name, call in (methods or {}).items()}
     if args or kwargs or not calls:
         if "forward" in calls:
             raise ValueError("forward has an example both in args and in methods")
         calls = {"forward": (tuple(args), dict(kwargs or {}))} | calls
     entries = [Method(model, name) for name in calls]
-    names = set(constants)
+    names = set(as_list(constants, "constants"))
     own = [_named_in(entry, calls[entry.name], names) for entry in entries]
     if unknown := names.difference(*own):
         raise ValueError(f"constants names {sorted(unknown)}, which the example lacks")
@@ -91,16 +87,26 @@ def capture(
         entry.examples.append(Example(entry.declared, *calls[entry.name], fixed))
     first = entries[0]
     others = [Example(first.declared, *_as_call(call), own[0]) for call in examples]
-    with _ONE_AT_A_TIME, _uncompiled(), higher_order.written_out():
-        job = Job(model, entries)
-        program = job.run()
-        if missing := [other for other in others if not job.takes(program, other)]:
-            first.examples += missing
-            job = Job(model, entries)
-            program = job.run()
-            for other in others:
-                job.takes(program, other, must=True)
-        return program
+    settings = Settings(allow_python, as_list(leaves, "leaves"), specialize)
+    return capture_methods(model, entries, others, settings)
+
+
+def capture_live(
+    model: torch.nn.Module, call: Arguments, constants: list[str], settings: Settings
+) -> Program:
+    """For one of many calls, which need not have each of `constants`."""
+    method = Method(model, "forward")
+    fixed = _named_in(method, call, set(constants))
+    method.examples.append(Example(method.declared, *call, fixed))
+    return capture_methods(model, [method], [], settings)
+
+
+def as_list(items: Iterable[Any], name: str) -> list[Any]:
+    if isinstance(items, str | Mapping | torch.nn.Module) or not isinstance(
+        items, Iterable
+    ):
+        raise TypeError(f"{name} must be a list, not a {type(items).__name__}")
+    return list(items)
 
 
 def _named_in(method: Method, call: Arguments, names: set[str]) -> set[str]:
@@ -126,13 +132,3 @@ def _as_call(call: Any) -> Arguments:
         and isinstance(call[1], Mapping)
     )
     return (tuple(call[0]), dict(call[1])) if is_pair else (tuple(call), {})
-
-
-@contextlib.contextmanager
-def _uncompiled() -> Iterator[None]:
-    """Has compiled and scripted parts run their operators one by one."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.jit._fuser.optimized_execution(False))
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        yield

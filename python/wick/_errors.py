@@ -58,6 +58,13 @@ class FileError(Error, OSError):
     __module__ = "wick"
 
 
+def in_brief(error: object) -> str:
+    """What a diagnostic says has happened, and why, on one line."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    why = [x.removeprefix("why:").strip() for x in lines if x.startswith("why:")]
+    return ": ".join(lines[:1] + why)
+
+
 @functools.cache
 def input_error_like(name: bytes) -> type[InputError]:
     """For a model's own `raise`: an InputError that is that built-in exception too."""

@@ -4,17 +4,18 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
-from wick import _C
+from wick import _C, _interrupts
 from wick._check import Outcome, find_difference, log_as_recorded, observe
-from wick._errors import CaptureError, Error, GuardError
+from wick._errors import CaptureError, Error, GuardError, in_brief
 from wick._example import Example
 from wick._flow.plan import Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
 from wick._program import Program
-from wick._recording import Method, Recording, record
+from wick._recording import Method, Recording, module_path_of, record
 from wick._rewriter import CodeSwaps
 from wick._snapshot import Snapshot
 
@@ -25,21 +26,31 @@ _Examples = list[list[Example]]
 _RecordAll = Callable[[_Examples, Snapshot], list[Recording]]
 
 
-def _in_brief(error: BaseException) -> str:
-    lines = [line.strip() for line in str(error).splitlines()]
-    why = [x.removeprefix("why:").strip() for x in lines if x.startswith("why:")]
-    return ": ".join(lines[:1] + why)
-
-
 class Job:
     """One call of `capture`. The methods' examples run in order, each on the state
     that the one before has left.
     """
 
-    def __init__(self, model: torch.nn.Module, methods: list[Method]) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        methods: list[Method],
+        named: dict[str, Any],
+        keeps_all_writes: bool,
+    ) -> None:
+        """`named` is for Python calls. With `keeps_all_writes`, even what a call only
+        sets up, to the same value each time, is state.
+        """
         self._model, self._methods = model, methods
+        self._named, self._keeps_all_writes = named, keeps_all_writes
         self._before = Snapshot.of_model(model)
         self._memory = Memory(self._before)
+        # Entries that each call sets to a new tensor: the dict, the key and the old one.
+        self.overwritten: list[tuple[Any, Any, torch.Tensor]] = []
+
+    @property
+    def memory(self) -> Memory:
+        return self._memory
 
     def run(self) -> Program:
         try:
@@ -50,7 +61,7 @@ class Job:
             # What a call leaves does no harm if no later call looks at it.
             self._memory.forbid()
             try:
-                return self._run_with_plans(f"as state, {_in_brief(error)}")
+                return self._run_with_plans(f"as state, {in_brief(error)}")
             except CaptureError as plainer:
                 raise (error if isinstance(error, Exception) else plainer) from None
 
@@ -74,7 +85,7 @@ class Job:
         except (Exception, TooManyPaths) as error:
             if plan.is_empty:
                 raise
-            excuse = f"with all paths, {_in_brief(error)}"
+            excuse = f"with all paths, {in_brief(error)}"
         # The example's own path may still be within reach, or fail in plainer words.
         return self._attempt(Plan(None, excuse=excuse), False)
 
@@ -118,8 +129,9 @@ class Job:
             ):
                 parts[index] = parts[index].with_any_key_order()
         classes = {k: v for own in examples for k, v in own[0].classes.items()}
-        program = Program(_C.link(parts) if parts[1:] else parts[0], classes)
-        program._memory = self._memory
+        program = Program(
+            _C.link(parts) if parts[1:] else parts[0], classes, self._named
+        )
         plan.restore_code()
         self._check_against_eager(program, [recording.log for recording in recordings])
         return program
@@ -138,7 +150,9 @@ class Job:
             yield
 
     def _refusal(self, method: Method, what: str, why: str, fix: str) -> CaptureError:
-        return CaptureError(_C.diagnostic(what, method.locator.definition, why, fix))
+        return CaptureError(
+            _C.diagnostic(what, method.locator.definition, why, fix, "")
+        )
 
     def _record(
         self, plan: Plan, trace_bools: bool, examples: _Examples, origin: Snapshot
@@ -146,6 +160,7 @@ class Job:
         """Records from `origin` until nothing new is to be rewritten, joined or kept."""
         memory = self._memory
         for _ in range(_MAX_RECORDINGS):
+            _interrupts.deliver()
             recordings: list[Recording] = []
             start = memory.first_start()
             for method, own in zip(self._methods, examples, strict=True):
@@ -178,7 +193,12 @@ class Job:
             else:
                 return recordings
             origin.restore()
-        raise self._refusal(self._methods[0], "each recording finds more paths", "", "")
+        raise self._refusal(
+            self._methods[0],
+            "the model has more paths than capture can find",
+            f"each of {_MAX_RECORDINGS} recordings has turned up another",
+            "name the arguments that choose among them in constants=, or capture its parts one by one",
+        )
 
     def _explained(self, failure: Exception, method: Method) -> Exception:
         if isinstance(failure, CaptureError):
@@ -198,6 +218,7 @@ class Job:
                 f"{type(failure).__name__}: {failure}",
                 "write this step with torch operators; if it needs a plain number, "
                 "apply int() or float(), or name the argument in constants=",
+                module_path_of(failure),
             )
         )
 
@@ -217,10 +238,18 @@ class Job:
         is_touched = not self._before.is_untouched()
         if not has_leftovers and not is_touched:
             return False
-        if has_leftovers and is_touched and self._memory.activate():
+        is_kept = is_touched and (has_leftovers or self._keeps_all_writes)
+        if is_kept and self._memory.activate():
             return True
         changed = self._before.find_change()
         between = Snapshot.of_model(self._model)
+        overwritten = [
+            (place.owner, key, old)
+            for place in self._before.touched()
+            if place.holds == "entries"
+            for key, old in place.saved.items()
+            if isinstance(old, torch.Tensor) and place.owner.get(key, old) is not old
+        ]
         was_allowed, self._memory.is_allowed = self._memory.is_allowed, False
         try:
             again = record_all([method.examples for method in self._methods], between)
@@ -232,6 +261,7 @@ class Job:
             self._memory.is_allowed = was_allowed
         changed_again = between.find_change()
         if again and not changed_again and _are_alike(recordings, again):
+            self.overwritten = overwritten
             return False
         self._require_state(self._methods[0], changed_again or changed)
         return True

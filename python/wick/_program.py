@@ -1,15 +1,28 @@
 """The Python face of a program."""
 
 import copy
+import functools
 import os
+import threading
 import types
 from collections.abc import Mapping
 from typing import Any
 
-from wick import _C
-from wick._memory.memory import Memory
+import torch
+
+from wick import _C, _weight_inputs
+from wick._errors import FileError, InputError
+from wick._matching.checksums import Checksums
+from wick._matching.origin import FileOrigin, Match, Origin, Parts
+from wick._python_calls import files, kernel
 
 StrPath = str | os.PathLike[str]
+
+_RESERVED = "wick."  # Starts the metadata keys that are not the user's.
+STRUCTURE = _RESERVED + "structure"
+_FROM_A_FILE = (
+    "the program comes from a file, which cannot tell what the model's code reads"
+)
 
 
 class _Text(str):
@@ -30,14 +43,126 @@ class Program:
 
     __module__ = "wick"
 
-    def __init__(self, _native: _C.Program, _classes: dict[str, type]) -> None:
+    def __init__(
+        self,
+        _native: _C.Program,
+        _classes: dict[str, type],
+        _named: dict[str, Any],
+        _origin: Origin | FileOrigin | str = _FROM_A_FILE,
+    ) -> None:
         self._native = _native
         self._classes = _classes
-        self._memory: Memory | None = None  # Ties the state to the captured model.
+        self._named = _named  # What its Python calls refer to.
+        self._origin = _origin  # Or else why it matches no model.
+        self._checksums: Checksums | None = None
+        self._weight_keys = _native.weight_inputs()
+        self._turn = threading.RLock()  # For `_worker`.
+
+    def _derive(self, native: _C.Program) -> "Program":
+        derived = Program(native, self._classes, self._named, self._origin)
+        derived._checksums = self._checksums
+        return derived
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Does what the model does, without gradients and with the GIL released."""
-        return self._native.call("", args, kwargs, self._classes)
+        return self._call("", args, kwargs)
+
+    def _call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._weight_keys is None:
+            return self._run(self._native, method, args, kwargs)
+        owner = args[0] if args else None
+        if isinstance(owner, Mapping):
+            states = self._native.get_state()
+            weights = _weight_inputs.select(owner, self._weight_keys, states)
+            return self._run(
+                self._native, method, (_detached(weights), *args[1:]), kwargs
+            )
+        if not isinstance(owner, torch.nn.Module):
+            raise InputError(
+                "this program was captured with specialize=False, so its first "
+                "argument is a model, or a dict of that model's weights"
+            )
+        parts = self._require_parts(owner)
+        args = _detached(parts.weights), *args[1:]
+        if not self._native.get_state():
+            return self._run(self._native, method, args, kwargs)
+        with self._turn:
+            if self._take_state(parts) is None:
+                raise InputError(
+                    "this program cannot run on that model's state, as it comes from a "
+                    "file or the state has a form that it lacks; capture that model, or "
+                    "pass weights_of(model) to have the program keep the state"
+                )
+            return self._run_on_state(parts, method, args, kwargs)
+
+    def _run(self, native: _C.Program, method: str, args: Any, kwargs: Any) -> Any:
+        if not self._named:
+            return native.call(method, args, kwargs, self._classes)
+        with kernel.serving(self._named):
+            return native.call(method, args, kwargs, self._classes)
+
+    @functools.cached_property
+    def _worker(self) -> _C.Program:
+        """The instance that runs on a live model's state."""
+        return self._native.new_instance()
+
+    @functools.cached_property
+    def _effects(self) -> _C.CallEffects:
+        return self._native.effects()
+
+    def _take_state(self, parts: Parts) -> dict[str, Any] | None:
+        """Hands the model's state to the worker. None if it has an unknown form."""
+        state = parts.state.read(parts.anchors) if parts.state else {}
+        try:
+            if state is not None:
+                self._worker.set_state(state)
+        except InputError:
+            return None
+        return state
+
+    def _run_on_state(self, parts: Parts, method: str, args: Any, kwargs: Any) -> Any:
+        result = self._run(self._worker, method, args, kwargs)
+        if parts.state:
+            parts.state.write(parts.anchors, self._worker.get_state())
+        return result
+
+    def _parts_of(self, model: torch.nn.Module) -> Parts | str:
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(f"a model is an nn.Module, not a {type(model).__name__}")
+        if isinstance(self._origin, str):
+            return self._origin
+        parts = self._origin.find(model)
+        if isinstance(parts, str) or self._checksums is None:
+            return parts
+        return self._checksums.find_change() or parts
+
+    def _require_parts(self, model: torch.nn.Module) -> Parts:
+        parts = self._parts_of(model)
+        if isinstance(parts, str):
+            raise InputError(
+                f"this program is not right for that model: {parts}; capture that "
+                "model too"
+            )
+        return parts
+
+    def matches(self, model: torch.nn.Module) -> Match:
+        """Whether it still does what `model` does, state aside, and if not, why.
+
+        This is cheap, except after `optimize`, when it has to read every weight.
+        """
+        parts = self._parts_of(model)
+        if isinstance(parts, str):
+            return Match(parts)
+        return Match(_FROM_A_FILE if isinstance(self._origin, FileOrigin) else "")
+
+    def weights_of(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+        """The tensors that it takes from `model`, after `specialize=False`."""
+        if self._weight_keys is None:
+            raise InputError(
+                "this program holds its own weights; capture the model with "
+                "specialize=False"
+            )
+        return {k: x.detach() for k, x in self._require_parts(model).weights.items()}
 
     @property
     def methods(self) -> list[str]:
@@ -74,7 +199,7 @@ class Program:
 
     def new_instance(self) -> "Program":
         """The same program with a starting state of its own. Weights are shared."""
-        return Program(self._native.new_instance(), self._classes)
+        return self._derive(self._native.new_instance())
 
     def run_passes(
         self, pipeline: StrPath, *, dump_dir: StrPath | None = None
@@ -91,10 +216,16 @@ class Program:
             isinstance(pipeline, os.PathLike),
             os.fsencode(dump_dir or ""),
         )
-        return Program(native, self._classes)
+        derived = self._derive(native)
+        is_tied = isinstance(self._origin, Origin)
+        if is_tied and native.is_frozen() and not self._native.is_frozen():
+            weights, used = self._native.weights(), self._native.used_weights()
+            derived._checksums = Checksums({k: weights[k] for k in sorted(used)})
+        return derived
 
     def save(self, path: StrPath) -> None:
         """Writes a `.wick` file. If that fails, whatever was at `path` is kept."""
+        files.require_public_names(self._native)
         self._native.save(os.fsencode(path))
 
     @property
@@ -110,14 +241,18 @@ class Program:
     @property
     def metadata(self) -> Mapping[str, Any]:
         """What `with_metadata` has attached."""
-        return types.MappingProxyType(self._native.metadata())
+        entries = self._native.metadata().items()
+        own = {key: value for key, value in entries if not key.startswith(_RESERVED)}
+        return types.MappingProxyType(own)
 
     def with_metadata(self, /, **entries: Any) -> "Program":
         """Attaches numbers, strings or lists of them, which passes and files keep."""
-        return Program(self._native.with_metadata(entries), self._classes)
+        if any(key.startswith(_RESERVED) for key in entries):
+            raise ValueError(f"keys that start with '{_RESERVED}' are wick's own")
+        return self._derive(self._native.with_metadata(entries))
 
     def explain(self) -> str:
-        """Lists each branch, loop, guard and raise, with its line and what to do."""
+        """Lists each branch, loop, guard, raise and Python call, with its line."""
         return _Text(self._native.explain().decode(errors="replace"))
 
     def __str__(self) -> str:
@@ -127,6 +262,13 @@ class Program:
         return f"<wick.Program ({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
 
 
+def _detached(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """As inputs, they would otherwise be refused for requiring gradients."""
+    if not torch.is_grad_enabled():
+        return weights
+    return {key: x.detach() if x.requires_grad else x for key, x in weights.items()}
+
+
 class Method:
     """One entry point of a program. It shares the program's state."""
 
@@ -134,8 +276,7 @@ class Method:
         self._program, self._name = program, name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        program = self._program
-        return program._native.call(self._name, args, kwargs, program._classes)
+        return self._program._call(self._name, args, kwargs)
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -154,9 +295,15 @@ def load(path: StrPath, *, allow_python: bool = False) -> Program:
 
     Args:
         path: The file.
-        allow_python: Whether the program may call back into Python. No program
-            that this version of wick can read does.
+        allow_python: Whether the program may call back into Python. Calling it can
+            then run any function that is imported, so the file must be trusted.
     """
     native = _C.load(os.fsencode(path))
+    try:
+        named = files.find_objects(native, allow_python)
+        keys, structure = native.weight_inputs(), native.metadata().get(STRUCTURE)
+        origin = structure and FileOrigin(structure, [own[0] for own in keys or ()])
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise FileError(f"'{os.fspath(path)}' is malformed: {error!r}") from None
     native.prepare()  # So that a missing operator is named now.
-    return Program(native, {})
+    return Program(native, {}, named, origin or _FROM_A_FILE)

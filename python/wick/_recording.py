@@ -1,30 +1,70 @@
 """Runs one method of a model once on traced values."""
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import operator
+import traceback
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
 
-from wick import _C
+from wick import _C, _interrupts
 from wick._check import seeded
 from wick._errors import CaptureError
 from wick._example import Example
-from wick._flow.explorer import Explorer
+from wick._flow.explorer import Ending, Explorer
+from wick._flow.frames import model_frames
 from wick._flow.plan import Plan
 from wick._flow.semantics import RecordingSemantics
 from wick._flow.whole_call import record_calls, with_state
 from wick._invocation import invoke
-from wick._locations import Locator
+from wick._locations import Location, Locator
 from wick._memory.memory import Memory, Start
 from wick._messages import forget_deferred
+from wick._parallel import forward_of
 from wick._patches import forbidding_bool_identity, patched, replaced
 from wick._semantics import using
 from wick._snapshot import roots_of
 from wick._traced_tensor import TracedTensor
+
+_MODULE_PATH = "_wick_module_path"
+
+
+@dataclasses.dataclass
+class Witness:
+    """Notes what a failure's message does not say, for the search for Python calls."""
+
+    # By file and line: the functions that were running, from the innermost.
+    stacks: dict[tuple[str, int], tuple[CodeType, ...]] = dataclasses.field(
+        default_factory=dict
+    )
+    # From the latest recording's paths that the example does not take.
+    refusals: list[str] = dataclasses.field(default_factory=list)
+
+
+class _InterruptibleExplorer(Explorer):
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        _interrupts.deliver()
+        return super().run(*args, **kwargs)
+
+
+class _WitnessedExplorer(_InterruptibleExplorer):
+    witness: Witness
+
+    def locate(self) -> Location:
+        location = super().locate()
+        stack = tuple(frame.f_code for frame in model_frames(self.locator.entry))
+        self.witness.stacks[location.file, location.line] = stack
+        return location
+
+    def explore(self, *args: Any, **kwargs: Any) -> tuple[list[Ending], bool]:
+        endings, is_whole = super().explore(*args, **kwargs)
+        self.witness.refusals += filter(None, (e.path.refusal for e in endings))
+        return endings, is_whole
 
 
 class Method:
@@ -36,9 +76,10 @@ class Method:
         if not callable(called):
             raise TypeError(f"methods names '{name}', which cannot be called")
         is_module = isinstance(called, torch.nn.Module)
-        self.declared: Callable[..., Any] = called.forward if is_module else called
+        self.declared: Callable[..., Any] = forward_of(called) if is_module else called
         self.locator = Locator(self.declared, _run.__code__)
         self.examples: list[Example] = []
+        self.witness: Witness | None = None
 
     @property
     def function(self) -> Any:
@@ -52,6 +93,11 @@ class Recording(NamedTuple):
     log: _C.OperatorLog
     # Whether something still holds a value that depends on the inputs.
     has_leftovers: bool
+
+
+def module_path_of(error: Exception) -> str:
+    """Of the innermost module that a recording's error has come out of."""
+    return str(vars(error).get(_MODULE_PATH, ""))
 
 
 @contextlib.contextmanager
@@ -68,6 +114,9 @@ def _reporting_calls(
         result, run = None, functools.partial(call_module, module, *args, **kwargs)
         try:
             result = explorer.run(path, run, {f"self.{path}": run}) if path else run()
+        except Exception as error:
+            vars(error).setdefault(_MODULE_PATH, path)
+            raise
         finally:
             recorder.exit(result)
         return result
@@ -141,6 +190,15 @@ def _run(
     return recorder.finish(result)
 
 
+def _make_explorer(method: Method, plan: Plan, memory: Memory) -> Explorer:
+    if method.witness is None:
+        return _InterruptibleExplorer(plan, method.locator, memory)
+    explorer = _WitnessedExplorer(plan, method.locator, memory)
+    explorer.witness = method.witness
+    method.witness.refusals.clear()
+    return explorer
+
+
 def record(
     method: Method,
     examples: list[Example],
@@ -156,7 +214,7 @@ def record(
     If it changes the plan or the memory, its outcome is of no use.
     """
     plan.begin_recording()
-    explorer = Explorer(plan, method.locator, memory)
+    explorer = _make_explorer(method, plan, memory)
     # With gradients on, whatever turns them off is the model's own doing.
     with torch.inference_mode(False), torch.enable_grad(), seeded():
         copies = [(example, example.copy_leaves()) for example in examples]
@@ -170,9 +228,15 @@ def record(
         )
         try:
             program = _run(recorder, explorer, method, copies, trace_bools, start)
-        except Exception:
+        except Exception as error:
             if recorder.refusal():
                 raise CaptureError(recorder.refusal()) from None
+            if method.witness:
+                file, line, *_ = method.locator.of_error(error)
+                frames = list(traceback.walk_tb(error.__traceback__))
+                method.witness.stacks[file, line] = tuple(
+                    f.f_code for f, _ in frames[::-1]
+                )
             raise
         finally:
             recorder.stop()

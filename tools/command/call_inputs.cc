@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "ATen/ops/scalar_tensor.h"
 #include "absl/strings/numbers.h"
@@ -9,6 +10,7 @@
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "ir/weight_inputs.h"
 #include "tools/command/tensor_files.h"
 
 namespace wick::command {
@@ -40,6 +42,47 @@ absl::StatusOr<c10::IValue> ParseScalar(const Port& port,
   }
   if (!type.is_tensor()) return value;
   return at::scalar_tensor(value.toScalar(), ir::ToScalarType(type.dtype()));
+}
+
+using Weights = std::map<std::string, at::Tensor>;
+
+absl::StatusOr<Weights> ReadWeights(const ir::Program& program,
+                                    const std::vector<std::string>& paths) {
+  Weights weights;
+  for (const std::string& path : paths) {
+    WICK_ASSIGN_OR_RETURN(const NamedTensors tensors, ReadTensors(path));
+    for (const auto& [key, tensor] : tensors) {
+      if (program.states.contains(key)) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "'", key, "' in '", path,
+            "' is state, which the program keeps for itself; leave it out"));
+      }
+      if (!weights.emplace(key, tensor).second) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("the weight '", key, "' is given twice"));
+      }
+    }
+  }
+  return weights;
+}
+
+// Undefined if none of the tied `keys` is given.
+absl::StatusOr<at::Tensor> FindWeight(const Weights& given,
+                                      const std::vector<std::string>& keys) {
+  const Weights::value_type* first = nullptr;
+  for (const std::string& key : keys) {
+    const auto found = given.find(key);
+    if (found == given.end()) continue;
+    if (first == nullptr) {
+      first = &*found;
+    } else if (!first->second.equal(found->second)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the weights '", first->first, "' and '", key,
+          "' differ, and were tied in the captured model; capture a model in "
+          "which they are not"));
+    }
+  }
+  return first != nullptr ? first->second : at::Tensor();
 }
 
 class Gatherer {
@@ -80,11 +123,37 @@ class Gatherer {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<c10::IValue>> Finish(const ir::Method& method) {
+  // Tensors that the program does not use are passed over.
+  absl::Status AddWeights(const ir::Program& program,
+                          const std::vector<std::string>& paths) {
+    if (!ir::TakesWeights(program)) {
+      return absl::InvalidArgumentError(
+          "this program holds its own weights; to give it others, capture the "
+          "model with specialize=False");
+    }
+    WICK_ASSIGN_OR_RETURN(const Weights given, ReadWeights(program, paths));
+    for (const auto& keys : ir::KeysOfWeightInputs(program)) {
+      WICK_ASSIGN_OR_RETURN(const at::Tensor weight, FindWeight(given, keys));
+      if (!weight.defined()) continue;
+      WICK_ASSIGN_OR_RETURN(
+          const size_t index,
+          FindPort(ports_, ir::JoinPath(ir::kWeightsParameter, keys.front()),
+                   "input"));
+      WICK_RETURN_IF_ERROR(Set(index, weight));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<c10::IValue>> Finish(const ir::Method& method,
+                                                  size_t weight_count) {
     auto next = unnamed_.begin();
     for (size_t i = 0; i < ports_.size(); ++i) {
       if (!inputs_[i].isNone()) continue;
       const Port& port = ports_[i];
+      if (i < weight_count) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "the weight '", port.name, "' is missing; give it with --weights"));
+      }
       auto parameter =
           std::ranges::find(method.parameters, port.name, &ir::Parameter::name);
       if (port.type.is_tensor() && next != unnamed_.end()) {
@@ -143,14 +212,20 @@ std::pair<std::string, std::string> SplitNamedFile(const std::string& flag) {
 }
 
 absl::StatusOr<std::vector<c10::IValue>> GatherInputs(const Module& module,
-                                                      const InputFlags& flags) {
-  WICK_ASSIGN_OR_RETURN(std::vector<Port> ports, module.Inputs());
+                                                      const CallFlags& flags) {
+  WICK_ASSIGN_OR_RETURN(std::vector<Port> ports, module.Inputs(flags.method));
   Gatherer gatherer(std::move(ports));
-  for (const std::string& flag : flags.scalars)
+  for (const std::string& flag : flags.inputs.scalars)
     WICK_RETURN_IF_ERROR(gatherer.AddScalar(flag));
-  for (const std::string& flag : flags.files)
+  for (const std::string& flag : flags.inputs.files)
     WICK_RETURN_IF_ERROR(gatherer.AddFile(flag));
-  return gatherer.Finish(module.program().methods.front());
+  const ir::Program& program = module.program();
+  if (!flags.weights.empty())
+    WICK_RETURN_IF_ERROR(gatherer.AddWeights(program, flags.weights));
+  return gatherer.Finish(flags.method.empty()
+                             ? program.methods.front()
+                             : *program.FindMethod(flags.method),
+                         ir::KeysOfWeightInputs(program).size());
 }
 
 }  // namespace wick::command

@@ -10,9 +10,9 @@
 
 namespace wick::command {
 
-// The inputs of the module's first method, from files, flags and defaults.
+// The inputs of the chosen method, from files, flags and defaults.
 absl::StatusOr<std::vector<c10::IValue>> GatherInputs(const Module& module,
-                                                      const InputFlags& flags);
+                                                      const CallFlags& flags);
 
 // The index of the port `name`. `role` is "input" or "output".
 absl::StatusOr<size_t> FindPort(const std::vector<Port>& ports,

@@ -28,6 +28,7 @@ struct OptFlags {
   std::string pipeline = "optimize";
   std::string output;
   std::string dump_directory;
+  std::vector<std::string> libraries;
   bool report = false;
 };
 
@@ -39,7 +40,10 @@ struct PrintFlags {
 
 struct CallFlags {
   std::string program;
+  std::string method;  // Empty for the program's first.
   InputFlags inputs;
+  std::vector<std::string> weights;  // Files, for a program that takes them.
+  std::vector<std::string> libraries;
   std::string device;
   int threads = 0;
   std::optional<uint64_t> seed;

@@ -32,6 +32,18 @@ void AddInputFlags(CLI::App& command, InputFlags& flags) {
       });
 }
 
+void AddFilesFlag(CLI::App& command, const std::string& name,
+                  std::vector<std::string>& files, const std::string& help) {
+  command.add_option(name, files, help + ". May be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
+
+void AddLibraryFlag(CLI::App& command, std::vector<std::string>& libraries) {
+  AddFilesFlag(command, "--library", libraries,
+               "A shared library that registers custom operators");
+}
+
 CLI::App& AddCommandOnProgram(CLI::App& app, const std::string& name,
                               const std::string& summary,
                               std::string& program) {
@@ -43,7 +55,13 @@ CLI::App& AddCommandOnProgram(CLI::App& app, const std::string& name,
 CLI::App& AddCallCommand(CLI::App& app, const std::string& name,
                          const std::string& summary, CallFlags& flags) {
   CLI::App& command = AddCommandOnProgram(app, name, summary, flags.program);
+  command.add_option("--method", flags.method,
+                     "The method to call, if not the program's first");
   AddInputFlags(command, flags.inputs);
+  AddFilesFlag(command, "--weights", flags.weights,
+               "A safetensors file with a model's state_dict, for a program "
+               "that was captured with specialize=False");
+  AddLibraryFlag(command, flags.libraries);
   command.add_option("--device", flags.device,
                      "Where to run, if not where the model was");
   command
@@ -104,6 +122,7 @@ int Main(int argc, char** argv) {
       ->capture_default_str();
   opt.add_option("--dump-dir", opt_flags.dump_directory,
                  "Write the text after each change here");
+  AddLibraryFlag(opt, opt_flags.libraries);
   opt.add_flag("--report", opt_flags.report, "Print each pass's time");
 
   RewriteFlags rewrite_flags;
@@ -149,7 +168,8 @@ int Main(int argc, char** argv) {
 
   std::string explained;
   CLI::App& explain = AddCommandOnProgram(
-      app, "explain", "List a program's branches, loops and guards", explained);
+      app, "explain",
+      "List a program's branches, loops, guards and Python calls", explained);
 
   app.add_subcommand("passes",
                      "List the pipelines, the passes and their options");

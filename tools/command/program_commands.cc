@@ -10,6 +10,7 @@
 #include "ir/printer.h"
 #include "passes/manager/manager.h"
 #include "tools/command/commands.h"
+#include "tools/command/libraries.h"
 
 namespace wick::command {
 namespace {
@@ -44,6 +45,7 @@ void PrintSignature(const ir::Program& program) {
     }
   }
   for (const auto& [key, value] : program.metadata) {
+    if (key.starts_with("wick.")) continue;  // Not the user's.
     std::cout << "metadata " << key << " = " << value.ToString() << "\n";
   }
 }
@@ -76,6 +78,7 @@ absl::Status Capture(const CaptureFlags& flags) {
 absl::Status Opt(const OptFlags& flags) {
   WICK_ASSIGN_OR_RETURN(const Pipeline pipeline,
                         Pipeline::Resolve(flags.pipeline));
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
   WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(flags.program));
   std::vector<PassReport> reports;
   WICK_ASSIGN_OR_RETURN(

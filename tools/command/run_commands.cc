@@ -12,6 +12,7 @@
 #include "runtime/module.h"
 #include "tools/command/call_inputs.h"
 #include "tools/command/commands.h"
+#include "tools/command/libraries.h"
 #include "tools/command/tensor_files.h"
 
 namespace wick::command {
@@ -27,9 +28,11 @@ struct PreparedCall {
 absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
   ModuleOptions options{.threads = flags.threads};
   if (!flags.device.empty()) options.device = c10::Device(flags.device);
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
   WICK_ASSIGN_OR_RETURN(Module module, Module::Load(flags.program, options));
-  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags.inputs));
-  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, module.Inputs());
+  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags));
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
+                        module.Inputs(flags.method));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].isTensor() || !ports[i].type.is_tensor()) continue;
     inputs[i] = inputs[i].toTensor().to(
@@ -103,7 +106,8 @@ void Summarize(const std::string& name, const c10::IValue& value) {
 absl::Status Run(const CallFlags& flags,
                  const std::vector<std::string>& outputs) {
   WICK_ASSIGN_OR_RETURN(PreparedCall call, Prepare(flags));
-  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, call.module.Outputs());
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
+                        call.module.Outputs(flags.method));
   std::vector<Destination> destinations;
   for (const std::string& flag : outputs) {
     WICK_ASSIGN_OR_RETURN(Destination next, ParseDestination(ports, flag));
@@ -115,7 +119,7 @@ absl::Status Run(const CallFlags& flags,
   }
   WICK_ASSIGN_OR_RETURN(
       const Values results,
-      call.module.CallFlat(std::move(call.inputs), {.seed = flags.seed}));
+      call.module.CallFlat(std::move(call.inputs), {flags.method, flags.seed}));
   for (const auto& [path, indices] : destinations) {
     NamedTensors tensors;
     for (size_t index : indices) {
@@ -139,10 +143,12 @@ absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
       if (input.isTensor())
         input = input.toTensor().clone();  // The model may write to it.
     }
+    // Each call starts from the saved state, which may otherwise grow.
+    WICK_ASSIGN_OR_RETURN(const Module module, call.module.NewInstance());
     const Clock::time_point start = Clock::now();
     WICK_ASSIGN_OR_RETURN(
         const Values results,
-        call.module.CallFlat(std::move(inputs), {.seed = flags.seed}));
+        module.CallFlat(std::move(inputs), {flags.method, flags.seed}));
     // Reading a number waits for a device that runs ahead.
     for (const c10::IValue& result : results) {
       if (result.isTensor() && !result.toTensor().is_meta())

@@ -15,9 +15,9 @@ from wick import _C
 from wick._flow.merging import Unmergeable
 from wick._flow.state import Sample
 from wick._memory.forms import Form, path_of
-from wick._snapshot import Snapshot
+from wick._snapshot import Place, Snapshot
 
-_FORM = "#state_form"  # The state that holds the index of the present form.
+FORM = "#state_form"  # The state that holds the index of the present form.
 _MAX_FORMS = 24
 
 
@@ -54,6 +54,15 @@ class Start(NamedTuple):
 
     form: int
     values: dict[str, _C.StateValue]
+
+
+class MarkedForm(NamedTuple):
+    """The attributes in one form, with a mark in the place of each state's value."""
+
+    changes: dict[Place, Any]
+    marks: dict[str, torch.Tensor]
+    lists: set[str]  # The states that hold a list, of which the mark is the one item.
+    blank: dict[str, Any]  # The value of each state that it does not use.
 
 
 class Memory:
@@ -191,7 +200,7 @@ class Memory:
             is_optional = not all(name in each for each in names)
             _C.declare_state(name, slot.value, is_optional, starts.get(name))
         if len(self._layouts) > 1:
-            _C.declare_state(_FORM, _C.StateValue(0, False), False, 0)
+            _C.declare_state(FORM, _C.StateValue(0, False), False, 0)
 
     @property
     def form_count(self) -> int:
@@ -203,7 +212,7 @@ class Memory:
             return
         index, last = 0, len(self._recorded) - 1
         if last:
-            (present,) = _C.read_states({_FORM: _C.StateValue(start.form, False)})
+            (present,) = _C.read_states({FORM: _C.StateValue(start.form, False)})
             index = next((i for i in range(last) if present == i), last)
         form, slots = self._recorded[index]
         given = start.values if index == start.form else {}
@@ -239,7 +248,7 @@ class Memory:
             if value is not self._entered.get(name):
                 _C.write_state(name, value)
         if len(self._layouts) > 1:
-            _C.write_state(_FORM, index)
+            _C.write_state(FORM, index)
 
     def _find(self, sample: Sample) -> tuple[int, Form, bool] | None:
         """The form that holds the sample as it is, or else one that can widen."""
@@ -275,21 +284,21 @@ class Memory:
             self.has_changed = True
         return index, fit
 
-    def read_from_model(self) -> dict[str, Any] | None:
-        """The live model's state, for `set_state`. None if it has another form."""
-        found = self._find(self._sample())
-        if found is None or not found[2]:
-            return None
-        index, fit, _ = found
-        state: dict[str, Any] = dict.fromkeys(self._all_slots())
-        for slot, column in zip(self._layouts[index].slots, fit.columns, strict=True):
-            state[slot.name] = column[-1]
-        return state | ({_FORM: index} if len(self._layouts) > 1 else {})
+    def is_old(self, value: Any) -> bool:
+        return self._before.has_seen(value)
 
-    def write_to_model(self, state: dict[str, Any]) -> None:
-        """Leaves the live model as eager would have, given what `get_state` has."""
-        form, slots = self._layouts[state.get(_FORM, 0)]
-        values = [state[slot.name] for slot in slots]
-        self._before.restore()
-        for place, value in form.attributes_for(values, False).changes.items():
-            place.write(value)
+    def marked_forms(self) -> list[MarkedForm]:
+        forms = []
+        for index, (form, slots) in enumerate(self._layouts):
+            marks = {slot.name: torch.empty(0) for slot in slots}
+            lists = {
+                s.name
+                for s, c in zip(slots, form.columns, strict=True)
+                if type(c[0]) is list
+            }
+            values = [[x] if name in lists else x for name, x in marks.items()]
+            blank: dict[str, Any] = dict.fromkeys(self._all_slots())
+            blank |= {FORM: index} if len(self._layouts) > 1 else {}
+            changes = form.attributes_for(values, False).changes
+            forms.append(MarkedForm(changes, marks, lists, blank))
+        return forms

@@ -1,0 +1,83 @@
+#include <set>
+#include <utility>
+
+#include "python/matching_bindings.h"
+
+// A frame's code and globals have no public accessors before it starts.
+#include "internal/pycore_frame.h"
+
+namespace wick::python {
+namespace {
+
+namespace py = pybind11;
+
+// Lists the Python code that runs on this thread. It stands in for the frame
+// evaluator, since a profiling hook slows down every instruction, and would
+// displace the user's.
+class CodeLog {
+ public:
+  CodeLog() = default;
+  CodeLog(const CodeLog&) = delete;
+  CodeLog& operator=(const CodeLog&) = delete;
+  ~CodeLog() { Stop(); }
+
+  void Start() {
+    if (current != nullptr) throw py::value_error("code is logged already");
+    PyInterpreterState* interpreter = PyInterpreterState_Get();
+    const _PyFrameEvalFunction usual =
+        _PyInterpreterState_GetEvalFrameFunc(interpreter);
+    if (usual != Evaluate) next_evaluator = usual;
+    _PyInterpreterState_SetEvalFrameFunc(interpreter, Evaluate);
+    thread_ = PyThreadState_Get();
+    current = this;
+  }
+
+  void Stop() {
+    if (current != this) return;
+    current = nullptr;
+    PyInterpreterState* interpreter = PyInterpreterState_Get();
+    if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == Evaluate) {
+      _PyInterpreterState_SetEvalFrameFunc(interpreter, next_evaluator);
+    }
+  }
+
+  py::list entries() const { return entries_.attr("copy")(); }
+
+  bool is_paused = false;
+
+ private:
+  static PyObject* Evaluate(PyThreadState* thread, _PyInterpreterFrame* frame,
+                            int throws) {
+    if (current != nullptr && current->thread_ == thread &&
+        !current->is_paused && throws == 0) {
+      current->Note(reinterpret_cast<PyObject*>(frame->f_code),
+                    frame->f_globals);
+    }
+    return next_evaluator(thread, frame, throws);
+  }
+
+  void Note(PyObject* code, PyObject* globals) {
+    if (!seen_.emplace(code, globals).second) return;
+    entries_.append(py::make_tuple(py::handle(code), py::handle(globals)));
+  }
+
+  static inline CodeLog* current = nullptr;
+  static inline _PyFrameEvalFunction next_evaluator = nullptr;
+
+  PyThreadState* thread_ = nullptr;
+  std::set<std::pair<PyObject*, PyObject*>> seen_;
+  py::list entries_;  // It keeps those alive.
+};
+
+}  // namespace
+
+void BindCodeLog(py::module_& module) {
+  py::class_<CodeLog>(module, "CodeLog")
+      .def(py::init<>())
+      .def("__enter__", &CodeLog::Start)
+      .def("__exit__", [](CodeLog& self, const py::args&) { self.Stop(); })
+      .def("entries", &CodeLog::entries)
+      .def_readwrite("is_paused", &CodeLog::is_paused);
+}
+
+}  // namespace wick::python

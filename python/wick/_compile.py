@@ -1,0 +1,223 @@
+"""`wick.compile`: keeps programs that are right for a live model, and runs them."""
+
+import itertools
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+
+from wick import _capture
+from wick._capturing import Settings, is_capturing
+from wick._errors import GuardError
+from wick._locations import is_plumbing
+from wick._program import Program, StrPath
+from wick._undo import Undo, tensors_in
+
+_NOT_RUN = object()
+
+
+class _Entry(NamedTuple):
+    program: Program
+    autocast: tuple[Any, ...]
+
+
+def _autocast_modes() -> tuple[Any, ...]:
+    return tuple(
+        torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
+        for device in ("cpu", "cuda")
+    )
+
+
+class _Cache:
+    """One model's programs, from the most recently used."""
+
+    _wick_service = True  # It is no part of a model that holds the wrapper.
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.entries: list[_Entry] = []
+        self._options = options
+        self._lock = threading.RLock()
+        self._lazy_layers: set[int] = set()
+        self._warnings: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Cache, (self._options,)
+
+    def call(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+        if is_capturing():
+            return model(*args, **kwargs)
+        if torch.is_grad_enabled() and _needs_gradients(model, args, kwargs):
+            return self._in_eager(model, args, kwargs)
+        autocast = _autocast_modes()
+        # Calls take turns, since the model holds their state.
+        with self._lock:
+            for entry in [e for e in self.entries if e.autocast == autocast]:
+                result = self._try(entry, model, args, kwargs)
+                if result is not _NOT_RUN:
+                    return result
+            # Lazy layers set themselves up on their first call.
+            lazy = {id(m) for m in model.modules() if "_initialize_hook" in vars(m)}
+            if lazy - self._lazy_layers:
+                self._lazy_layers = lazy
+                return model(*args, **kwargs)
+            entry = _Entry(self._capture(model, args, kwargs), autocast)
+            self._add(entry)
+            return self._try(entry, model, args, kwargs, is_new=True)
+
+    def _in_eager(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+        self._warn_once(
+            "this call needs gradients, which wick's programs do not compute, so it "
+            "runs in eager; for inference, make it under torch.no_grad()"
+        )
+        return model(*args, **kwargs)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            stack = enumerate(traceback.walk_stack(sys._getframe()), 1)
+            levels = (i for i, (f, _) in stack if not is_plumbing(f.f_code.co_filename))
+            warnings.warn(message, stacklevel=next(levels, 1))
+
+    def _capture(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Program:
+        options = self._options
+        call = args, kwargs
+        settings = Settings(options["allow_python"], options["leaves"], is_live=True)
+        program = _capture.capture_live(model, call, options["constants"], settings)
+        return (
+            program.run_passes(options["pipeline"]) if options["pipeline"] else program
+        )
+
+    def _add(self, entry: _Entry) -> None:
+        limit = self._options["max_programs"]
+        self.entries.insert(0, entry)
+        if self.entries[limit:]:
+            del self.entries[limit:]
+            self._warn_once(
+                f"this model has needed more than max_programs={limit} programs, and "
+                "each takes a capture; for the causes, see explain() and "
+                "matches(model) of the wrapper's `programs`"
+            )
+
+    def _try(
+        self,
+        entry: _Entry,
+        model: torch.nn.Module,
+        args: Any,
+        kwargs: Any,
+        is_new: bool = False,
+    ) -> Any:
+        """Unless it returns a result or raises, it has no effect."""
+        program = entry.program
+        parts = (
+            program._parts_of(model) if program._native.accepts(args, kwargs) else ""
+        )
+        state = None if isinstance(parts, str) else program._take_state(parts)
+        if isinstance(parts, str) or state is None:
+            # Another thread may have changed the model during the capture.
+            return model(*args, **kwargs) if is_new else _NOT_RUN
+        undo = Undo(program, (args, kwargs, state))
+        try:
+            with torch._C._DisableAutocast(), torch.no_grad():
+                result = program._run_on_state(parts, "", args, kwargs)
+        except Exception as error:
+            if not undo.is_possible:
+                raise
+            undo.apply()
+            if isinstance(error, GuardError) and not is_new:
+                return _NOT_RUN
+        else:
+            self.entries.sort(key=lambda other: other is not entry)
+            return result
+        # The model raises its own error, after doing what it does until then.
+        return model(*args, **kwargs)
+
+
+def _needs_gradients(model: torch.nn.Module, args: Any, kwargs: Any) -> bool:
+    attributes = (
+        value
+        for module in model.modules()
+        for value in vars(module).values()
+        if isinstance(value, torch.Tensor)
+    )
+    tensors = itertools.chain(
+        model.parameters(), tensors_in((args, kwargs)), model.buffers(), attributes
+    )
+    return any(tensor.requires_grad for tensor in tensors)
+
+
+class Compiled(torch.nn.Module):
+    """What `wick.compile` returns. Attributes that it lacks are those of `module`."""
+
+    __module__ = "wick"
+    module: torch.nn.Module
+
+    def __init__(self, model: torch.nn.Module, options: dict[str, Any]) -> None:
+        super().__init__()
+        vars(self).update(_cache=_Cache(options), training=model.training)
+        self.add_module("module", model)
+
+    @property
+    def programs(self) -> list[Program]:
+        """Those that it keeps, from the most recently used."""
+        return [entry.program for entry in vars(self)["_cache"].entries]
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        return vars(self)["_cache"].call(self.module, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        model = vars(self).get("_modules", {}).get("module")
+        if model is None or name.startswith("__"):
+            raise AttributeError(name)
+        return model if name == "module" else getattr(model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or name == "module":
+            super().__setattr__(name, value)
+        else:
+            setattr(self.module, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.module, name)
+
+
+def compile(
+    model: torch.nn.Module,
+    *,
+    pipeline: StrPath | None = None,
+    constants: Iterable[str] = (),
+    allow_python: bool = False,
+    leaves: Iterable[Any] = (),
+    max_programs: int = 8,
+) -> Compiled:
+    """Wraps a model so that its calls run as programs, which are captured as needed.
+
+    Before each call it checks that a program still matches the model. It captures
+    another if none does, if none takes the arguments, or if a guard fails. The model
+    keeps its weights and its state. A call that needs gradients runs in eager.
+
+    Args:
+        model: The module, which may go on changing.
+        pipeline: Passes to run on each program, as for `Program.run_passes`.
+        constants: As for `capture`.
+        allow_python: As for `capture`.
+        leaves: As for `capture`.
+        max_programs: How many to keep. The least recently used one makes room.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(
+            f"wick.compile takes an nn.Module, not a {type(model).__name__}"
+        )
+    if max_programs < 1:
+        raise ValueError("max_programs must be at least 1")
+    options = {
+        "pipeline": pipeline,
+        "constants": _capture.as_list(constants, "constants"),
+        "allow_python": allow_python,
+        "leaves": _capture.as_list(leaves, "leaves"),
+        "max_programs": max_programs,
+    }
+    return Compiled(model, options)

@@ -1,0 +1,1 @@
+"""Tells whether a program is still right for a live model."""

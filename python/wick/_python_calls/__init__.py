@@ -1,0 +1,1 @@
+"""Keeps what cannot be captured as calls back into Python."""
