@@ -17,6 +17,7 @@
 #include "pybind11/stl.h"
 #include "python/bindings.h"
 #include "python/errors.h"
+#include "python/matching_bindings.h"
 #include "python/trees.h"
 #include "runtime/arguments.h"
 #include "runtime/module.h"
@@ -203,6 +204,8 @@ py::object WrapProgram(ir::Program program) {
 }
 
 void BindProgram(py::module_& module) {
+  BindCodeLog(module);
+  BindWatch(module);
   py::class_<CallEffects>(module, "CallEffects")
       .def_readonly("has_guards", &CallEffects::has_guards)
       .def_readonly("writes_outside", &CallEffects::writes_outside)

@@ -12,6 +12,7 @@ import torch
 
 from wick import _C, _interrupts, _lazy_layers, _parallel
 from wick._check import observe
+from wick._detours import caches
 from wick._errors import CaptureError
 from wick._example import Example
 from wick._flow import higher_order
@@ -86,6 +87,7 @@ def _as_plain_python() -> Iterator[None]:
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(higher_order.written_out())
+        stack.enter_context(caches.left_clean())
         yield
 
 

@@ -12,7 +12,7 @@ from wick import _C, _interrupts
 from wick._check import Outcome, find_difference, log_as_recorded, observe
 from wick._errors import CaptureError, Error, GuardError, in_brief
 from wick._example import Example
-from wick._flow.plan import Plan, TooManyPaths
+from wick._flow.plan import Outdated, Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
 from wick._program import Program
 from wick._recording import Method, Recording, module_path_of, record
@@ -179,6 +179,8 @@ class Job:
                             or memory.is_active,
                         )
                     )
+                except Outdated:
+                    pass
                 except Exception as error:
                     if not plan.has_changed and not memory.has_changed:
                         raise self._explained(error, method) from (
@@ -282,7 +284,6 @@ class Job:
             with self._in_eager():
                 for method, log in zip(self._methods, logs, strict=True):
                     eager = observe(method.function, method.examples[0])
-                    self._require_dense(method, eager)
                     has_departed |= log.find_departure(eager.log) is not None
                     self._compare_on_example(instance, method, eager)
                 if self._memory.is_active:
@@ -290,15 +291,6 @@ class Job:
         finally:
             if has_departed:  # This names a line, and so is the better error.
                 self._check_operators(logs)
-
-    def _require_dense(self, method: Method, eager: Outcome) -> None:
-        if eager.log.has_nested_tensors():
-            raise self._refusal(
-                method,
-                "the model uses nested tensors when gradients are off",
-                "it then gives zeros at padded positions, and the program would not",
-                "set use_nested_tensor = False on its nn.TransformerEncoder",
-            )
 
     def _check_operators(self, logs: list[_C.OperatorLog]) -> None:
         with self._in_eager():
