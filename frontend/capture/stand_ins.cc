@@ -87,6 +87,22 @@ IValue OffMeta(const IValue& result, c10::Device device) {
                result.toTensor().options().device(device));
 }
 
+// Its numbers would cost much time, and mean nothing. Autocast ignores the meta
+// device.
+bool IsLargeProduct(const ir::Node& node, const std::vector<IValue>& values) {
+  constexpr int64_t kLarge = int64_t{1} << 16;  // In elements.
+  constexpr std::string_view kProducts[] = {
+      "aten.addmm.default",  "aten.bmm.default",
+      "aten.conv1d.default", "aten.conv2d.default",
+      "aten.linear.default", "aten.matmul.default",
+      "aten.scaled_dot_product_attention.default"};
+  return !node.mode.autocast && std::ranges::count(kProducts, node.name()) &&
+         std::ranges::any_of(values, [](const IValue& value) {
+           return value.isTensor() && value.toTensor().defined() &&
+                  value.toTensor().numel() >= kLarge;
+         });
+}
+
 class Trials {
  public:
   Trials(const ir::Node& node, const SymbolValues& symbols,
@@ -255,6 +271,10 @@ bool RunOnStandIns(const ir::Node& node, const SymbolValues& symbols,
   node.ForEachInput([&](ir::Value* input) {
     is_on_cpu &= !input->type().is_tensor() || input->type().device() == "cpu";
   });
+  if (IsLargeProduct(node, values) &&
+      trials.Try({nullptr, Trial::Fill::kMeta}, values)) {
+    return true;
+  }
   if (trials.Try({nullptr, is_on_cpu ? Trial::Fill::kKeep : Trial::Fill::kMeta},
                  values)) {
     return true;
