@@ -16,6 +16,11 @@ using c10::TypeKind;
 using Kind = ir::Type::Kind;
 
 // Boxed kernels trust their stack, so a file must not be able to mislead them.
+// A list that was filled in item by item is checked for None as it is used.
+const ir::Type& WithoutNone(const ir::Type& type) {
+  return type.kind() == Kind::kOptional ? type.elements()[0] : type;
+}
+
 bool Suits(const ir::Type& type, const c10::Type& wanted) {
   const TypeKind kind = wanted.kind();
   if (kind == TypeKind::AnyType) return true;
@@ -36,7 +41,7 @@ bool Suits(const ir::Type& type, const c10::Type& wanted) {
       return kind == TypeKind::FloatType || kind == TypeKind::NumberType;
     case Kind::kList:
       return kind == TypeKind::ListType &&
-             Suits(type.elements()[0], *wanted.containedType(0));
+             Suits(WithoutNone(type.elements()[0]), *wanted.containedType(0));
     default:
       return false;
   }
@@ -136,7 +141,13 @@ c10::IValue Source::Build(std::span<const c10::IValue> frame) const {
   }
   if (value.isNone()) return value;
   c10::impl::GenericList list(element_);
-  for (const c10::IValue& item : value.toListRef()) list.push_back(item);
+  const bool takes_none = element_->kind() == TypeKind::OptionalType ||
+                          element_->kind() == TypeKind::AnyType;
+  for (const c10::IValue& item : value.toListRef()) {
+    TORCH_CHECK(takes_none || !item.isNone(), "item ", list.size(),
+                " of a list is None");
+    list.push_back(item);
+  }
   return list;
 }
 

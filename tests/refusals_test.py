@@ -18,15 +18,15 @@ def caches_in_a_library(self, x):
 
 
 def draws_from_python(self, x):
-    return x * (random.random() < 2)
+    return x * (random.choice([1, 2]))
 
 
 def draws_from_numpy(self, x):
-    return x * float(np.random.rand() < 2)
+    return x * len(np.random.permutation(2))
 
 
 def seeds_itself(self, x):
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     return x + torch.rand(2)
 
 
@@ -57,11 +57,6 @@ def writes_to_numpy(self, x):
 
 def advances_an_iterator(self, x):
     return x * (next(self.ticks) < 100)
-
-
-def pads_in_a_transformer_encoder(self, x):
-    mask = torch.zeros(1, 3, dtype=torch.bool)
-    return self.encoder(x.expand(1, 3, 2), src_key_padding_mask=mask)
 
 
 def returns_an_object(self, x):
@@ -121,7 +116,6 @@ REFUSALS = [
     (reads_the_text_of_a_tensor, "the text of a tensor"),
     (writes_to_numpy, "writes to a NumPy array"),
     (advances_an_iterator, "a call changes self.ticks"),
-    (pads_in_a_transformer_encoder, "use_nested_tensor = False"),
     (returns_an_object, "output.cache is a object"),
     (leaves_pytorch, r"numpy\(\) cannot be recorded"),
     (catches_an_error, "catches an error"),
@@ -136,12 +130,10 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("forward", "message"), REFUSALS)
 def test_refuses_and_restores(forward, message):
-    layer = nn.TransformerEncoderLayer(2, 2, 2, batch_first=True)
     model = module_of(
         forward,
         ticks=itertools.count(),
         array=np.zeros(2, "f4"),
-        encoder=nn.TransformerEncoder(layer, 1),
     )
     model.register_buffer("total", torch.zeros(2))
     python_state = random.getstate()

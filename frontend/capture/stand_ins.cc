@@ -87,6 +87,25 @@ IValue OffMeta(const IValue& result, c10::Device device) {
                result.toTensor().options().device(device));
 }
 
+// Its numbers would cost much time, and mean nothing. Autocast ignores the meta
+// device.
+bool IsLargeProduct(const ir::Node& node, const std::vector<IValue>& values) {
+  constexpr int64_t kLarge = int64_t{1} << 16;  // In elements.
+  constexpr std::string_view kProducts[] = {
+      "aten.addmm.default",
+      "aten.bmm.default",
+      "aten.conv1d.default",
+      "aten.conv2d.default",
+      "aten.linear.default",
+      "aten.matmul.default",
+      "aten.scaled_dot_product_attention.default"};
+  return !node.mode.autocast && std::ranges::count(kProducts, node.name()) &&
+         std::ranges::any_of(values, [](const IValue& value) {
+           return value.isTensor() && value.toTensor().defined() &&
+                  value.toTensor().numel() >= kLarge;
+         });
+}
+
 class Trials {
  public:
   Trials(const ir::Node& node, const SymbolValues& symbols,
@@ -144,6 +163,9 @@ class Trials {
                         },
                         Trial::Fill::kPlain});
     }
+    // Operators on images and boxes want these.
+    for (const int64_t wanted : {3, 4})
+      add([=](int64_t, int64_t) { return wanted; }, wanted);
     return trials;
   }
 
@@ -259,7 +281,7 @@ bool RunOnStandIns(const ir::Node& node, const SymbolValues& symbols,
     is_on_cpu &= !input->type().is_tensor() || input->type().device() == "cpu";
   });
   // A kernel from another library may not check the indices that it is given.
-  if (!node.name().starts_with("aten.") &&
+  if ((IsLargeProduct(node, values) || !node.name().starts_with("aten.")) &&
       trials.Try({nullptr, Trial::Fill::kMeta}, values)) {
     return true;
   }

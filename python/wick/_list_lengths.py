@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Protocol, TypeVar
 
 from wick._errors import CaptureError
 from wick._example import Example
@@ -16,16 +17,25 @@ _Lists = Mapping[tuple[int, str], Shape]
 _MAX_TRIED_ALONE = 3
 
 
-def _count_guards(program: Program) -> int:
-    summaries = re.findall(r"^\S+: .*?(\d+) guards?, ", program.explain(), re.MULTILINE)
+class _HasProgram(Protocol):
+    @property
+    def program(self) -> Program: ...
+
+
+_Outcome = TypeVar("_Outcome", bound=_HasProgram)
+
+
+def _count_guards(outcome: _HasProgram) -> int:
+    text = outcome.program.explain()
+    summaries = re.findall(r"^\S+: .*?(\d+) guards?, ", text, re.MULTILINE)
     return sum(map(int, summaries))
 
 
 def with_best_lengths(
     methods: list[Method],
     others: list[Example],
-    run: Callable[[list[Example]], Program],
-) -> Program:
+    run: Callable[[list[Example]], _Outcome],
+) -> _Outcome:
     """Lets lists vary wherever that costs no guard.
 
     `run` captures the methods, and gets the further examples of the first.
@@ -37,7 +47,7 @@ def with_best_lengths(
         for path, shape in example.lists_that_could_vary().items()
     }
 
-    def capture(varying: _Lists) -> Program:
+    def capture(varying: _Lists) -> _Outcome:
         own: list[dict[str, Shape]] = [{} for _ in methods]
         for (index, path), shape in varying.items():
             own[index][path] = shape
@@ -45,11 +55,15 @@ def with_best_lengths(
             method.examples = [example.with_varying(shapes)]
         return run([example.with_varying(own[0]) for example in others])
 
-    return _best(lists, capture)
+    try:
+        return _best(lists, capture)
+    finally:
+        for method, example in zip(methods, firsts, strict=True):
+            method.examples = [example]
 
 
-def _best(lists: _Lists, capture: Callable[[_Lists], Program]) -> Program:
-    def attempt(varying: _Lists) -> Program | None:
+def _best(lists: _Lists, capture: Callable[[_Lists], _Outcome]) -> _Outcome:
+    def attempt(varying: _Lists) -> _Outcome | None:
         try:
             return capture(varying)
         except CaptureError:
@@ -65,7 +79,7 @@ def _best(lists: _Lists, capture: Callable[[_Lists], Program]) -> Program:
     chosen: dict[tuple[int, str], Shape] = {}
     for key, shape in lists.items() if 1 < len(lists) <= _MAX_TRIED_ALONE else ():
         trial = chosen | {key: shape}
-        program = attempt(trial) if len(trial) < len(lists) else None
-        if program is not None and _count_guards(program) <= limit:
-            best, chosen = program, trial
+        outcome = attempt(trial) if len(trial) < len(lists) else None
+        if outcome is not None and _count_guards(outcome) <= limit:
+            best, chosen = outcome, trial
     return best

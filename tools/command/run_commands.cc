@@ -7,11 +7,14 @@
 #include "ATen/ScalarOps.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "ir/lists.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "ir/tree_forms.h"
 #include "runtime/module.h"
 #include "tools/command/call_inputs.h"
 #include "tools/command/commands.h"
+#include "tools/command/libraries.h"
 #include "tools/command/tensor_files.h"
 
 namespace wick::command {
@@ -24,17 +27,27 @@ struct PreparedCall {
   Values inputs;
 };
 
+c10::IValue OnDevice(const c10::IValue& input, const ir::Type& type,
+                     std::optional<c10::Device> device) {
+  if (input.isTensor() && type.is_tensor())
+    return input.toTensor().to(device.value_or(c10::Device(type.device())));
+  if (!input.isList() || type.kind() != ir::Type::Kind::kList) return input;
+  Values items;
+  for (const c10::IValue& item : input.toListRef())
+    items.push_back(OnDevice(item, type.elements()[0], device));
+  return ir::ListOf(items);
+}
+
 absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
   ModuleOptions options{.threads = flags.threads};
   if (!flags.device.empty()) options.device = c10::Device(flags.device);
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
   WICK_ASSIGN_OR_RETURN(Module module, Module::Load(flags.program, options));
-  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags.inputs));
-  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, module.Inputs());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].isTensor() || !ports[i].type.is_tensor()) continue;
-    inputs[i] = inputs[i].toTensor().to(
-        options.device.value_or(c10::Device(ports[i].type.device())));
-  }
+  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags));
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
+                        module.Inputs(flags.method));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = OnDevice(inputs[i], ports[i].type, options.device);
   return PreparedCall{std::move(module), std::move(inputs)};
 }
 
@@ -65,7 +78,7 @@ void AddTensors(const std::string& name, const c10::IValue& value,
                 NamedTensors& tensors) {
   if (value.isList()) {
     for (size_t i = 0; i < value.toListRef().size(); ++i) {
-      AddTensors(absl::StrCat(name, ".", i), value.toListRef()[i], tensors);
+      AddTensors(ir::PathOfItem(name, i), value.toListRef()[i], tensors);
     }
   } else if (!value.isNone()) {
     tensors.emplace_back(name, value.isTensor()
@@ -77,7 +90,7 @@ void AddTensors(const std::string& name, const c10::IValue& value,
 void Summarize(const std::string& name, const c10::IValue& value) {
   if (value.isList() && !value.toListRef().empty()) {
     for (size_t i = 0; i < value.toListRef().size(); ++i) {
-      Summarize(absl::StrCat(name, ".", i), value.toListRef()[i]);
+      Summarize(ir::PathOfItem(name, i), value.toListRef()[i]);
     }
     return;
   }
@@ -103,7 +116,8 @@ void Summarize(const std::string& name, const c10::IValue& value) {
 absl::Status Run(const CallFlags& flags,
                  const std::vector<std::string>& outputs) {
   WICK_ASSIGN_OR_RETURN(PreparedCall call, Prepare(flags));
-  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports, call.module.Outputs());
+  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
+                        call.module.Outputs(flags.method));
   std::vector<Destination> destinations;
   for (const std::string& flag : outputs) {
     WICK_ASSIGN_OR_RETURN(Destination next, ParseDestination(ports, flag));
@@ -115,7 +129,7 @@ absl::Status Run(const CallFlags& flags,
   }
   WICK_ASSIGN_OR_RETURN(
       const Values results,
-      call.module.CallFlat(std::move(call.inputs), {.seed = flags.seed}));
+      call.module.CallFlat(std::move(call.inputs), {flags.method, flags.seed}));
   for (const auto& [path, indices] : destinations) {
     NamedTensors tensors;
     for (size_t index : indices) {
@@ -139,10 +153,12 @@ absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
       if (input.isTensor())
         input = input.toTensor().clone();  // The model may write to it.
     }
+    // Each call starts from the saved state, which may otherwise grow.
+    WICK_ASSIGN_OR_RETURN(const Module module, call.module.NewInstance());
     const Clock::time_point start = Clock::now();
     WICK_ASSIGN_OR_RETURN(
         const Values results,
-        call.module.CallFlat(std::move(inputs), {.seed = flags.seed}));
+        module.CallFlat(std::move(inputs), {flags.method, flags.seed}));
     // Reading a number waits for a device that runs ahead.
     for (const c10::IValue& result : results) {
       if (result.isTensor() && !result.toTensor().is_meta())

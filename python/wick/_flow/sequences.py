@@ -311,7 +311,9 @@ class _Traced(item_shapes.Varying):
         if not is_plain or _rows(self).has_mutable_items:
             return _on_fixed("__eq__")(self, other)  # type: ignore[no-any-return]
         assert isinstance(other, list | tuple)
-        return bool(length_of(self) == len(other)) and other == self._fixed()
+        if length_of(self) != len(other):
+            return False
+        return list(other) == [self[index] for index in range(len(other))]
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -60,7 +60,9 @@ class State:
         self._outer_watches = ledger().live()
         roots = roots | {"an item of a list": ledger().lent_items()}
         cells = {**own.live, **own.dead}
-        self._snapshot: Snapshot = Snapshot.of_stretch(outer and outer._snapshot, roots, cells)
+        self._snapshot: Snapshot = Snapshot.of_stretch(
+            outer and outer._snapshot, roots, cells
+        )
         place_of = self._snapshot.place_of_cell
         self._live = {place_of(cell): name for name, cell in own.live.items()}
         self._dead = {place_of(cell) for cell in own.dead.values()} - self._live.keys()

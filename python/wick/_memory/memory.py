@@ -15,9 +15,9 @@ from wick import _C
 from wick._flow.merging import Unmergeable
 from wick._flow.state import Sample
 from wick._memory.forms import Form, path_of
-from wick._snapshot import Snapshot
+from wick._snapshot import Place, Snapshot
 
-_FORM = "#state_form"  # The state that holds the index of the present form.
+FORM = "#state_form"  # The state that holds the index of the present form.
 _MAX_FORMS = 24
 
 
@@ -54,6 +54,15 @@ class Start(NamedTuple):
 
     form: int
     values: dict[str, _C.StateValue]
+
+
+class MarkedForm(NamedTuple):
+    """The attributes in one form, with a mark in the place of each state's value."""
+
+    changes: dict[Place, Any]
+    marks: dict[str, torch.Tensor]
+    lists: set[str]  # The states that hold a list, of which the mark is the one item.
+    blank: dict[str, Any]  # The value of each state that it does not use.
 
 
 class Memory:
@@ -191,7 +200,7 @@ class Memory:
             is_optional = not all(name in each for each in names)
             _C.declare_state(name, slot.value, is_optional, starts.get(name))
         if len(self._layouts) > 1:
-            _C.declare_state(_FORM, _C.StateValue(0, False), False, 0)
+            _C.declare_state(FORM, _C.StateValue(0, False), False, 0)
 
     @property
     def form_count(self) -> int:
@@ -203,7 +212,7 @@ class Memory:
             return
         index, last = 0, len(self._recorded) - 1
         if last:
-            (present,) = _C.read_states({_FORM: _C.StateValue(start.form, False)})
+            (present,) = _C.read_states({FORM: _C.StateValue(start.form, False)})
             index = next((i for i in range(last) if present == i), last)
         form, slots = self._recorded[index]
         given = start.values if index == start.form else {}
@@ -239,7 +248,7 @@ class Memory:
             if value is not self._entered.get(name):
                 _C.write_state(name, value)
         if len(self._layouts) > 1:
-            _C.write_state(_FORM, index)
+            _C.write_state(FORM, index)
 
     def _find(self, sample: Sample) -> tuple[int, Form, bool] | None:
         """The form that holds the sample as it is, or else one that can widen."""
@@ -274,3 +283,22 @@ class Memory:
             self._set(index, fit)
             self.has_changed = True
         return index, fit
+
+    def is_old(self, value: Any) -> bool:
+        return self._before.has_seen(value)
+
+    def marked_forms(self) -> list[MarkedForm]:
+        forms = []
+        for index, (form, slots) in enumerate(self._layouts):
+            marks = {slot.name: torch.empty(0) for slot in slots}
+            lists = {
+                s.name
+                for s, c in zip(slots, form.columns, strict=True)
+                if type(c[0]) is list
+            }
+            values = [[x] if name in lists else x for name, x in marks.items()]
+            blank: dict[str, Any] = dict.fromkeys(self._all_slots())
+            blank |= {FORM: index} if len(self._layouts) > 1 else {}
+            changes = form.attributes_for(values, False).changes
+            forms.append(MarkedForm(changes, marks, lists, blank))
+        return forms
