@@ -410,7 +410,7 @@ class Merger:
         )
 
     def count_kinds(self, values: list[Any]) -> int:
-        """The fewest groups of them that would each merge, as far as a first fit finds."""
+        """The fewest groups of them that each merge, as far as a first fit finds."""
         return len(self._group(values))
 
     def could_narrow(self, choice: Choice) -> bool:
