@@ -164,7 +164,7 @@ def fills_in_some(x):
     for row, flag in zip(rows, flags, strict=False):
         if row is not None and flag:
             total = total + row
-    return total, rows, [{"top": row.max() if row[0] > 0 else None} for row in x]
+    return total, rows, [{"top": row, "rest": None} for row in rows]
 
 
 def fills_in_lists_of_dicts(x):

@@ -84,6 +84,7 @@ class Rows(NamedTuple):
         return self._replace(columns=self.apply("slice", start, stop, step))
 
     def followed_by(self, other: "Rows") -> "Rows":
+        assert self.shape == other.shape
         pairs = zip(self.columns, other.columns, strict=True)
         columns = [_C.apply_to_list("concat", *pair) for pair in pairs]
         return Rows(self.shape, columns, self.is_shared or other.is_shared)
@@ -416,23 +417,22 @@ class TracedList(_Traced, list):  # type: ignore[type-arg]
     def _splice(self, *parts: Rows) -> None:
         _replace(self, functools.reduce(Rows.followed_by, parts).as_list())
 
-    def _put(self, index: Any, *middle: Rows) -> None:
+    def _put(self, index: Any, rows: Rows, *middle: Rows) -> None:
         require_in_range(index, length_of(self))
-        rows = _rows(self)
         self._splice(rows.sliced(None, index), *middle, rows.sliced(index).sliced(1))
 
     def __delitem__(self, index: Any) -> None:
         if isinstance(index, slice) or not is_tracing():
             _thawed("__delitem__")(self, index)
         else:
-            self._put(as_index(index))
+            self._put(as_index(index), _rows(self))
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if not isinstance(index, slice) and is_tracing():
             if ledger().is_lent(self, index := as_index(index), item):
                 return
             if table := _taken_in([self, [item]]):
-                return self._put(index, table[1])
+                return self._put(index, *table)
         _thawed("__setitem__")(self, index, item)
 
 
