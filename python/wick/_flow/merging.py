@@ -1,6 +1,7 @@
 """Finds the one Python value that stands for several paths' values."""
 
 import collections
+import contextlib
 import enum
 import re
 import types
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
+from wick._flow.item_shapes import shape_of
 from wick._flow.loans import MergedItems, ledger
 from wick._flow.sequences import (
     Rows,
@@ -108,6 +110,13 @@ def _is_equal(a: Any, b: Any) -> bool:
 def _differ_in_bools(lists: list[list[Any]]) -> bool:
     all_bools = all(type(item) is bool for items in lists for item in items)
     return all_bools and any(items != lists[0] for items in lists)
+
+
+def _grow_by_unlike_items(start: list[Any], lists: list[list[Any]]) -> bool:
+    """A traced list can hold what no one value can, such as None and a tensor."""
+    if any(map(is_traced, [start, *lists])) or min(map(len, lists)) <= len(start):
+        return False
+    return len({tuple(map(shape_of, items[len(start) :])) for items in lists}) > 1
 
 
 def _holds_nothing_hidden(kind: type) -> bool:
@@ -341,10 +350,13 @@ class Merger:
             raise Unmergeable(f"{name} differs in length")
         return self.contents(name, [v if v is _ABSENT else tuple(v) for v in values])
 
-    def growing_list(self, name: str, values: list[Any]) -> Builder:
+    def growing_list(self, name: str, values: list[Any], start: list[Any]) -> Builder:
         """For the contents that one old list has on each path."""
         before, self._lengths_vary = self._lengths_vary, True
         try:
+            if _grow_by_unlike_items(start, values):
+                with contextlib.suppress(Unmergeable):
+                    return self._rows(name, values, list)
             return self.contents(name, values)
         finally:
             self._lengths_vary = before

@@ -209,7 +209,12 @@ def length_of(sequence: Any) -> Any:
     column = _rows(sequence).columns[0]
     if not is_tracing():
         return len(_C.plain(column))
-    return _C.apply_to_list("len", column)
+    # Asked twice on one path, it is one number, and what is known of it stays known.
+    path, length = vars(column[0]).get("_wick_length", (None, None))
+    if path is not _C.open_path():
+        length = _C.apply_to_list("len", column)
+        column[0]._wick_length = _C.open_path(), length
+    return length
 
 
 def _not_negative(index: Any, sequence: Any) -> Any:
@@ -429,7 +434,10 @@ class TracedList(_Traced, list):  # type: ignore[type-arg]
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if not isinstance(index, slice) and is_tracing():
-            if ledger().is_lent(self, index := as_index(index), item):
+            index = as_index(index)
+            if _rows(self).has_mutable_items and ledger().is_lent(
+                self, _not_negative(index, self), item
+            ):
                 return
             if table := _taken_in([self, [item]]):
                 return self._put(index, *table)

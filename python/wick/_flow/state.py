@@ -132,7 +132,7 @@ def _merge_place(merger: Merger, place: Place, values: list[Any]) -> Builder:
     if place.holds == "value":
         return merger.value(place.label, values)
     if place.holds == "items" and place.owner.__class__ is list:
-        return merger.growing_list(place.label, values)
+        return merger.growing_list(place.label, values, place.saved)
     if place.holds == "entries":
         return merger.contents(place.label, values)
     if place.holds == "members":
