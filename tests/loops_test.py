@@ -442,3 +442,18 @@ def test_explicit_scan(dim, reverse):
 def test_random_program(seed):
     verdict, details = random_control_flow.judge(seed)
     assert verdict in ("same", "always raises"), details
+
+
+def test_a_loop_may_call_a_function_that_has_yet_to_be_rewritten():
+    def place(row, index):
+        return row + torch.tensor([index * 0.5])
+
+    def forward(x):
+        return torch.stack([place(row, index) for index, row in enumerate(x)])
+
+    def beyond(x):
+        pieces = [x[: index + 1] for index in range(len(x))]
+        return torch.cat([place(piece, piece.size(0)) for piece in pieces])
+
+    for function in (forward, beyond):
+        check_program(module_of(function), *randn((2, 3), (40, 2)))

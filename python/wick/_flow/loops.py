@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wick import _C
 from wick._flow.explorer import Explorer, Visit
 from wick._flow.merging import Choice, Leaves, Merger, Unmergeable
-from wick._flow.plan import Site
+from wick._flow.plan import MustUnroll, Site
 from wick._flow.state import Locals, Sample, State
 from wick._semantics import Semantics, Thunk, cells_of, current, using
 from wick._snapshot import MISSING
@@ -21,10 +21,6 @@ class Loop(NamedTuple):
     test: Thunk
     turn: Thunk
     own: Locals
-
-
-class MustUnroll(Unmergeable):
-    """No later turn would fare better."""
 
 
 class _TestHasEffects(MustUnroll):

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import NoReturn
 
 from wick._code_objects import with_descendants
+from wick._flow.merging import Unmergeable
 from wick._flow.rewriting import rewrite_for_capture
 from wick._locations import is_plumbing
 from wick._rewriter import CodeSwaps, NotRewritable
@@ -37,6 +38,10 @@ def _compares_variables_with_is(code: CodeType) -> bool:
         for part in with_descendants(code)
         for before, step in itertools.pairwise(dis.get_instructions(part))
     )
+
+
+class MustUnroll(Unmergeable):
+    """No later turn would fare better."""
 
 
 class TooManyPaths(BaseException):
@@ -81,6 +86,7 @@ class Plan:
         self._to_join: set[Hashable] = set()
         self._rolled: set[Hashable] = set()
         self._given_up: dict[int, Exception] = {}
+        self._unrolled_now: set[int] = set()
 
     @property
     def only_guards(self) -> bool:
@@ -97,6 +103,10 @@ class Plan:
         if self._swaps and self._replacements:
             self._swaps.swap(self._replacements)
             self._replacements = {}
+            # The new code may no longer force the number that had a loop unrolled.
+            for tag in self._unrolled_now:
+                del self._given_up[tag]
+        self._unrolled_now.clear()
         self._is_joined = {key: True for key, yes in self._is_joined.items() if yes}
         self._is_joined |= dict.fromkeys(self._to_join, True)
         self._lines = frozenset(self._asking_lines)
@@ -181,4 +191,6 @@ class Plan:
 
     def give_up(self, tag: int, reason: Exception, *, record_again: bool) -> None:
         self.has_changed |= record_again and tag not in self._given_up
+        if tag not in self._given_up and isinstance(reason, MustUnroll):
+            self._unrolled_now.add(tag)
         self._given_up.setdefault(tag, reason)

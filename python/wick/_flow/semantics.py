@@ -12,9 +12,9 @@ from wick._flow.checks import require
 from wick._flow.explorer import Explorer
 from wick._flow.frames import instructions_from
 from wick._flow.iterables import Generated, View, as_indexed
-from wick._flow.loops import Loop, MustUnroll, record_loop
+from wick._flow.loops import Loop, record_loop
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
-from wick._flow.plan import Site
+from wick._flow.plan import MustUnroll, Site
 from wick._flow.state import NO_LOCALS, Locals
 from wick._semantics import Semantics, Thunk, Variables, cells_of, current
 from wick._snapshot import MISSING
