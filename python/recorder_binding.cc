@@ -230,7 +230,6 @@ void BindRecorder(py::module_& module) {
       .def("__exit__", [](OperatorLog& self, const py::args&) { self.Stop(); })
       .def("mark", &OperatorLog::Mark)
       .def("roll_back", &OperatorLog::RollBack)
-      .def("has_nested_tensors", &OperatorLog::has_nested_tensors)
       .def("find_departure", &OperatorLog::FindDeparture);
   module.def(
       "current_log", [] { return &Recorder::Current()->log(); },

@@ -29,8 +29,6 @@ class OperatorLog {
   // Rolling back to a mark forgets the steps since.
   size_t Mark() const { return steps_.size(); }
   void RollBack(size_t mark) { steps_.resize(mark); }
-  void NoteNestedTensor() { has_nested_tensors_ = true; }
-  bool has_nested_tensors() const { return has_nested_tensors_; }
 
   // Says where this recording's run parts from eager's, if it does.
   std::optional<std::string> FindDeparture(const OperatorLog& eager) const;
@@ -43,7 +41,6 @@ class OperatorLog {
   };
 
   std::vector<Step> steps_;
-  bool has_nested_tensors_ = false;
   std::unique_ptr<c10::impl::IncludeDispatchKeyGuard> listening_;
 };
 

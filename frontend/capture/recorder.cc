@@ -33,10 +33,6 @@ void RecordOrRun(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   log->Add(ir::SchemaOf(op));
   const c10::NoGradGuard no_grad;
   RunOnExamples(op, *stack);
-  if (!stack->empty() && stack->back().isTensor() &&
-      stack->back().toTensor().is_nested()) {
-    log->NoteNestedTensor();
-  }
 }
 
 TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
