@@ -69,7 +69,7 @@ class CodeSwaps:
     def __exit__(self, *exception: object) -> None:
         for function in _live_functions(self._files) if self._files else ():
             if function not in self._borrowed:
-                self._install(function, self._original(function.__code__))
+                self._install(function, self.original_of(function.__code__))
         for table in (self._replacements, self._carriers, self._originals):
             table.clear()
         self._files.clear()
@@ -81,7 +81,7 @@ class CodeSwaps:
             return
         known = set(self._originals)
         for code, replacement in replacements.items():
-            original = self._original(code)
+            original = self.original_of(code)
             if replacement.co_freevars != original.co_freevars:
                 raise ValueError(f"{code.co_qualname} has other free variables")
             self._replacements[id(original)] = replacement
@@ -93,7 +93,7 @@ class CodeSwaps:
             code = function.__code__
             if id(code) in arrivals:
                 self._borrowed.add(function)
-            original = self._original(code)
+            original = self.original_of(code)
             stand_in = self._stand_in(original)
             if stand_in is not original and function not in self._borrowed:
                 self._install(function, stand_in)
@@ -103,7 +103,7 @@ class CodeSwaps:
         if function.__code__ is not code:
             function.__code__ = code
 
-    def _original(self, code: CodeType) -> CodeType:
+    def original_of(self, code: CodeType) -> CodeType:
         return self._originals.get(id(code), (code, code))[1]
 
     def _stand_in(self, code: CodeType) -> CodeType:

@@ -91,6 +91,7 @@ class Explorer:
         self.memory = memory
         self.locator = locator
         self.stack: list[Visit] = []
+        self.consumers_locals = NO_LOCALS  # While a generator runs inside out.
         self.node_count = 0
         self.refusal_count = 0
         self.last_obstacle = ""  # Why the latest loop was not recorded as one.
@@ -179,10 +180,18 @@ class Explorer:
             reason = Unmergeable("a value is kept where capture cannot follow")
             self.plan.give_up(tag, reason, record_again=True)
 
+    @contextlib.contextmanager
+    def assigning(self, consumers: Locals) -> Iterator[None]:
+        before, self.consumers_locals = self.consumers_locals, consumers
+        try:
+            yield
+        finally:
+            self.consumers_locals = before
+
     def take_state(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> State:
         """The start of the innermost visit's runs."""
         outer = next((v.state for v in reversed(self.stack) if v.state), None)
-        state = self.stack[-1].state = State(outer, roots, own)
+        state = self.stack[-1].state = State(outer, roots, self.consumers_locals.joined(own))
         return state
 
     def merger(self, state: State, in_loop: bool = False) -> Merger:

@@ -12,6 +12,7 @@ from torch import nn
 from wick import _C, operators
 from wick._flow import frames, item_shapes
 from wick._flow.checks import require, require_in_range
+from wick._flow.generators import can_be_inverted
 from wick._flow.sequences import Rows, as_index, is_traced, length_of, shared_rows
 from wick._traced_numbers import TracedInt
 
@@ -178,10 +179,23 @@ def make_range(*bounds: Any) -> Any:
     return TracedRange(start, stop, step)
 
 
+def _numbered(iterable: Any, start: Any) -> Generated:
+    following = as_index(start)
+
+    def number(items: Any) -> Iterator[Any]:
+        nonlocal following
+        for item in items:
+            following += 1
+            yield following - 1, item
+
+    return Generated(iterable, number)
+
+
 def make_enumerate(iterable: Any, start: Any = 0) -> Any:
     inner = as_indexed(iterable)
     if inner is None:
-        return enumerate(iterable, start)
+        is_varying = varies_in_length(iterable)
+        return _numbered(iterable, start) if is_varying else enumerate(iterable, start)
     first = as_index(start)
     indexed = inner._replace(at=lambda i: (first + i, inner.at(i)))
     return View(indexed, enumerate, (iterable, start))
@@ -237,7 +251,7 @@ def varies_in_length(iterable: Any) -> bool:
     if type(iterable) is Generated:
         return iterable.is_fresh
     indexed = as_indexed(iterable)
-    return indexed is not None and indexed.is_traced
+    return can_be_inverted(iterable) if indexed is None else indexed.is_traced
 
 
 def collect(kind: type, /, *args: Any) -> Any:

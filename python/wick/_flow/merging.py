@@ -11,6 +11,7 @@ import torch
 
 from wick import _C
 from wick._flow.loans import MergedItems, ledger
+from wick._flow.plan import Unmergeable as Unmergeable
 from wick._flow.sequences import (
     Rows,
     TracedList,
@@ -32,10 +33,6 @@ _MAX_OPTIONS = 4
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, range)
 _COMPARED = (*_LITERALS, torch.device, types.MethodType, types.BuiltinMethodType)
 _NEVER_COPIED = (type, torch.nn.Module, torch.Tensor, enum.Enum, types.ModuleType)
-
-
-class Unmergeable(Exception):
-    """The paths leave things that no one value can stand for."""
 
 
 class Choice:

@@ -8,7 +8,6 @@ from types import CodeType
 from typing import NoReturn
 
 from wick._code_objects import with_descendants
-from wick._flow.merging import Unmergeable
 from wick._flow.rewriting import rewrite_for_capture
 from wick._locations import is_plumbing
 from wick._rewriter import CodeSwaps, NotRewritable
@@ -38,6 +37,10 @@ def _compares_variables_with_is(code: CodeType) -> bool:
         for part in with_descendants(code)
         for before, step in itertools.pairwise(dis.get_instructions(part))
     )
+
+
+class Unmergeable(Exception):
+    """The paths leave things that no one value can stand for."""
 
 
 class MustUnroll(Unmergeable):
@@ -160,6 +163,9 @@ class Plan:
         )
         self.has_changed = True
         raise Outdated
+
+    def original_of(self, code: CodeType) -> CodeType:
+        return self._swaps.original_of(code) if self._swaps else code
 
     def note_asking_line(self, file: str, line: int | None) -> None:
         self._asking_lines.add((file, line))

@@ -1,6 +1,8 @@
 """Finds the functions that must be rewritten, from where questions are asked."""
 
 import collections
+import inspect
+import itertools
 import os
 from types import CodeType, FrameType
 
@@ -46,6 +48,11 @@ class Askers:
         asker = worthy[0].f_code
         # A plain number or a list may have been forced by what the user passed in.
         askers = [asker] if is_bool or not own else [asker, own[0]]
+        # A generator's paths can be joined only together with its consumer's.
+        for frame, consumer in itertools.pairwise(worthy):
+            if not frame.f_code.co_flags & inspect.CO_GENERATOR:
+                break
+            askers.append(consumer.f_code)
         # The answer may be what a loop further out is waiting for.
         for frame in worthy[1:]:
             if is_in_a_while(frame.f_code, frame.f_code.co_filename, frame.f_lineno):

@@ -11,6 +11,7 @@ from wick._flow import calls, indexing, iterables, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer
 from wick._flow.frames import instructions_from
+from wick._flow.generators import inverted
 from wick._flow.iterables import Generated, View, as_indexed
 from wick._flow.loops import Loop, record_loop
 from wick._flow.merging import Choice, Merger, Unmergeable, truth_of
@@ -203,6 +204,8 @@ class RecordingSemantics(Semantics):
                         break
 
             return self._for(make.__code__, source, take, stop, own)
+        if produce := inverted(iterable, stop):
+            return self._consume(produce, body, own)
         indexed = as_indexed(iterable)
         if indexed is None:
             for item in iterable:
@@ -243,6 +246,20 @@ class RecordingSemantics(Semantics):
                 break
             self._turn(site, turn, own, goes_on)
             position += 1
+
+    def _consume(
+        self, produce: Callable[..., None], body: Callable[[Any], None], own: Locals
+    ) -> None:
+        """The generator's stretches now hold the body, and so assign its variables."""
+        explorer = self.explorer
+        outer = explorer.consumers_locals
+
+        def take(item: Any) -> None:
+            with explorer.assigning(outer):
+                body(item)
+
+        with explorer.assigning(outer.joined(own)):
+            produce(take)
 
     def _turn(self, site: Site, turn: Thunk, own: Locals, goes_on: Any = True) -> None:
         def take() -> None:

@@ -17,6 +17,11 @@ class Locals(NamedTuple):
     live: dict[str, CellType]
     dead: dict[str, CellType]
 
+    def joined(self, inner: "Locals") -> "Locals":
+        """With those of another function, whose names may be the same."""
+        live, dead = ({f"{name} ": cell for name, cell in x.items()} for x in self)
+        return Locals(live | inner.live, dead | inner.dead)
+
 
 NO_LOCALS = Locals({}, {})
 
@@ -64,7 +69,7 @@ class State:
             outer and outer._snapshot, roots, cells
         )
         place_of = self._snapshot.place_of_cell
-        self._live = {place_of(cell): name for name, cell in own.live.items()}
+        self._live = {place_of(cell): name.rstrip() for name, cell in own.live.items()}
         self._dead = {place_of(cell) for cell in own.dead.values()} - self._live.keys()
         self._random = _read_random()
         self.is_old = self._snapshot.has_seen
