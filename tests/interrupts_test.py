@@ -91,7 +91,7 @@ def press_ctrl_c(frame):
 
 
 def fail(_):
-    raise SystemExit
+    raise KeyboardInterrupt
 
 
 def is_the_models(frame):
@@ -126,7 +126,7 @@ def test_all_is_as_it_was(disturb, counts, points):
     model = Model()
     before = observe(model)
     for at in range(1, total * 9 // 10, total // points):
-        with pytest.raises((KeyboardInterrupt, SystemExit)) as caught:
+        with pytest.raises(KeyboardInterrupt) as caught:
             capture_disturbed(model, disturb, at, counts)
         assert observe(model) == before, caught.traceback
     program = wick.capture(model, (X, True), leaves=[through_numpy])

@@ -28,6 +28,7 @@ class Leaf:
 class Leaves:
     def __init__(self, model: torch.nn.Module, declared: Iterable[Any]) -> None:
         self.by_function: dict[types.FunctionType, Leaf] = {}
+        self._tried: set[types.CodeType] = set()
         modules = dict(model.named_modules(remove_duplicate=False))
         for entry in declared:
             for each in _modules_meant(entry, modules) or [entry]:
@@ -65,7 +66,9 @@ class Leaves:
             if is_plumbing(code.co_filename):
                 continue
             alike = [f for f in functions if _holds(f.__code__, code)]
-            if sum(self.add(function, why) for function in alike):
+            new = [f for f in alike if f.__code__ not in self._tried]
+            self._tried.update(function.__code__ for function in new)
+            if sum(self.add(function, why) for function in new):
                 return True
         return False
 
