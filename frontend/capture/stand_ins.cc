@@ -87,6 +87,25 @@ IValue OffMeta(const IValue& result, c10::Device device) {
                result.toTensor().options().device(device));
 }
 
+// Its numbers would cost much time, and mean nothing. Autocast ignores the meta
+// device.
+bool IsLargeProduct(const ir::Node& node, const std::vector<IValue>& values) {
+  constexpr int64_t kLarge = int64_t{1} << 16;  // In elements.
+  constexpr std::string_view kProducts[] = {
+      "aten.addmm.default",
+      "aten.bmm.default",
+      "aten.conv1d.default",
+      "aten.conv2d.default",
+      "aten.linear.default",
+      "aten.matmul.default",
+      "aten.scaled_dot_product_attention.default"};
+  return !node.mode.autocast && std::ranges::count(kProducts, node.name()) &&
+         std::ranges::any_of(values, [](const IValue& value) {
+           return value.isTensor() && value.toTensor().defined() &&
+                  value.toTensor().numel() >= kLarge;
+         });
+}
+
 class Trials {
  public:
   Trials(const ir::Node& node, const SymbolValues& symbols,
@@ -144,6 +163,9 @@ class Trials {
                         },
                         Trial::Fill::kPlain});
     }
+    // Operators on images and boxes want these.
+    for (const int64_t wanted : {3, 4})
+      add([=](int64_t, int64_t) { return wanted; }, wanted);
     return trials;
   }
 
@@ -174,7 +196,10 @@ class Trials {
     if (value == nullptr) return example;
     if (!example.isList())
       return VaryItem(trial, *value, value->type(), example);
-    const ir::Type& element = value->type().elements()[0];
+    const ir::Type& declared = value->type().elements()[0];
+    const ir::Type& element = declared.kind() == ir::Type::Kind::kOptional
+                                  ? declared.elements()[0]
+                                  : declared;
     const size_t count = example.toListRef().size();
     return MapItems(
         example,
@@ -255,6 +280,12 @@ bool RunOnStandIns(const ir::Node& node, const SymbolValues& symbols,
   node.ForEachInput([&](ir::Value* input) {
     is_on_cpu &= !input->type().is_tensor() || input->type().device() == "cpu";
   });
+  // A kernel from another library may not check the indices that it is given.
+  if ((IsLargeProduct(node, values) || !node.name().starts_with("aten.")) &&
+      trials.Try({nullptr, Trial::Fill::kMeta}, values)) {
+    return true;
+  }
+  trials.failure = nullptr;
   if (trials.Try({nullptr, is_on_cpu ? Trial::Fill::kKeep : Trial::Fill::kMeta},
                  values)) {
     return true;

@@ -17,6 +17,7 @@ from wick._errors import CaptureError
 from wick._example import Example
 from wick._flow import higher_order
 from wick._job import Job
+from wick._list_lengths import with_best_lengths
 from wick._matching.live_state import LiveState
 from wick._matching.origin import Origin
 from wick._matching.reads import Reads, find_reads
@@ -99,9 +100,12 @@ def _record(
     settings: Settings,
 ) -> _Outcome:
     def attempt() -> _Outcome:
-        del methods[0].examples[1:]
         try:
-            return _attempt(model, methods, others, leaves, settings.is_live)
+            return with_best_lengths(
+                methods,
+                others,
+                lambda own: _attempt(model, methods, own, leaves, settings.is_live),
+            )
         except CaptureError as error:
             if str(error).startswith(FAILS_ON_ITS_OWN):
                 _raise_as_eager_does(model, methods)

@@ -7,8 +7,10 @@
 #include "ATen/ScalarOps.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "ir/lists.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "ir/tree_forms.h"
 #include "runtime/module.h"
 #include "tools/command/call_inputs.h"
 #include "tools/command/commands.h"
@@ -25,6 +27,17 @@ struct PreparedCall {
   Values inputs;
 };
 
+c10::IValue OnDevice(const c10::IValue& input, const ir::Type& type,
+                     std::optional<c10::Device> device) {
+  if (input.isTensor() && type.is_tensor())
+    return input.toTensor().to(device.value_or(c10::Device(type.device())));
+  if (!input.isList() || type.kind() != ir::Type::Kind::kList) return input;
+  Values items;
+  for (const c10::IValue& item : input.toListRef())
+    items.push_back(OnDevice(item, type.elements()[0], device));
+  return ir::ListOf(items);
+}
+
 absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
   ModuleOptions options{.threads = flags.threads};
   if (!flags.device.empty()) options.device = c10::Device(flags.device);
@@ -33,11 +46,8 @@ absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
   WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags));
   WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
                         module.Inputs(flags.method));
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].isTensor() || !ports[i].type.is_tensor()) continue;
-    inputs[i] = inputs[i].toTensor().to(
-        options.device.value_or(c10::Device(ports[i].type.device())));
-  }
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = OnDevice(inputs[i], ports[i].type, options.device);
   return PreparedCall{std::move(module), std::move(inputs)};
 }
 
@@ -68,7 +78,7 @@ void AddTensors(const std::string& name, const c10::IValue& value,
                 NamedTensors& tensors) {
   if (value.isList()) {
     for (size_t i = 0; i < value.toListRef().size(); ++i) {
-      AddTensors(absl::StrCat(name, ".", i), value.toListRef()[i], tensors);
+      AddTensors(ir::PathOfItem(name, i), value.toListRef()[i], tensors);
     }
   } else if (!value.isNone()) {
     tensors.emplace_back(name, value.isTensor()
@@ -80,7 +90,7 @@ void AddTensors(const std::string& name, const c10::IValue& value,
 void Summarize(const std::string& name, const c10::IValue& value) {
   if (value.isList() && !value.toListRef().empty()) {
     for (size_t i = 0; i < value.toListRef().size(); ++i) {
-      Summarize(absl::StrCat(name, ".", i), value.toListRef()[i]);
+      Summarize(ir::PathOfItem(name, i), value.toListRef()[i]);
     }
     return;
   }

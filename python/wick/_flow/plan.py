@@ -1,13 +1,18 @@
 """What one recording of a model has found out for the next."""
 
 import dis
+import functools
 import itertools
 from collections.abc import Hashable, Iterator
 from types import CodeType
+from typing import NoReturn
 
 from wick._code_objects import with_descendants
+from wick._flow.merging import Unmergeable
+from wick._flow.rewriting import rewrite_for_capture
 from wick._locations import is_plumbing
-from wick._rewriter import CodeSwaps, NotRewritable, rewrite_code
+from wick._rewriter import CodeSwaps, NotRewritable
+from wick._semantics import current
 
 # A stretch of the model: the code of a thunk, or the path of a module.
 Site = CodeType | str
@@ -33,6 +38,10 @@ def _compares_variables_with_is(code: CodeType) -> bool:
         for part in with_descendants(code)
         for before, step in itertools.pairwise(dis.get_instructions(part))
     )
+
+
+class MustUnroll(Unmergeable):
+    """No later turn would fare better."""
 
 
 class TooManyPaths(BaseException):
@@ -69,7 +78,7 @@ class Plan:
         self._outdated_paths_left = _OUTDATED_PATHS
         self._tags: dict[Hashable, int] = {}
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
-        self._obstacles: dict[int, str] = {}
+        self._obstacles: dict[Hashable, str] = {}
         self._replacements: dict[CodeType, CodeType] = {}
         self._asking_lines: set[tuple[str, int | None]] = set()
         self._lines: frozenset[tuple[str, int | None]] = frozenset()  # As of its start.
@@ -77,6 +86,7 @@ class Plan:
         self._to_join: set[Hashable] = set()
         self._rolled: set[Hashable] = set()
         self._given_up: dict[int, Exception] = {}
+        self._unrolled_now: set[int] = set()
 
     @property
     def only_guards(self) -> bool:
@@ -93,6 +103,10 @@ class Plan:
         if self._swaps and self._replacements:
             self._swaps.swap(self._replacements)
             self._replacements = {}
+            # The new code may no longer force the number that had a loop unrolled.
+            for tag in self._unrolled_now:
+                del self._given_up[tag]
+        self._unrolled_now.clear()
         self._is_joined = {key: True for key, yes in self._is_joined.items() if yes}
         self._is_joined |= dict.fromkeys(self._to_join, True)
         self._lines = frozenset(self._asking_lines)
@@ -125,7 +139,8 @@ class Plan:
         """Has the function rewritten for the next recording, or says why it cannot."""
         if self._key(code) not in self._obstacles:
             try:
-                self._replacements[code] = rewrite_code(code, "capture")
+                on_locals = functools.partial(self._take_back, code)
+                self._replacements[code] = rewrite_for_capture(code, on_locals)
                 self._obstacles[id(code)] = ""
                 self.tests_identity |= _compares_variables_with_is(code)
                 self.has_changed = True
@@ -134,6 +149,17 @@ class Plan:
                     f"{code.co_qualname} was left as is: {error}"
                 )
         return self._obstacles[id(code)]
+
+    def _take_back(self, code: CodeType) -> NoReturn:
+        if not hasattr(current(), "explorer"):
+            raise RuntimeError(f"{code.co_qualname} calls locals() during a capture")
+        # A copy, since swapping code for itself does nothing.
+        same = self._replacements[code] = code.replace()
+        self._obstacles[self._key(same)] = (
+            f"{code.co_qualname} was left as is: it calls locals()"
+        )
+        self.has_changed = True
+        raise Outdated
 
     def note_asking_line(self, file: str, line: int | None) -> None:
         self._asking_lines.add((file, line))
@@ -165,4 +191,6 @@ class Plan:
 
     def give_up(self, tag: int, reason: Exception, *, record_again: bool) -> None:
         self.has_changed |= record_again and tag not in self._given_up
+        if tag not in self._given_up and isinstance(reason, MustUnroll):
+            self._unrolled_now.add(tag)
         self._given_up.setdefault(tag, reason)
