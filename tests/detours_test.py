@@ -143,6 +143,31 @@ def test_a_draw_that_is_used_is_refused(draw, use):
     assert_refused(module_of(lambda x: use(x, draw())), "random")
 
 
+@pytest.mark.parametrize("module", [random, numpy.random])
+def test_seeding_matters_only_to_a_draw_that_is_used(module):
+    def seeds(x):
+        if x.sum() < 0:
+            module.seed(3)
+        return x + 1
+
+    def seeds_and_shuffles(x):
+        module.seed(3)
+        order = [0, 1, 2]
+        module.shuffle(order)
+        return x[order]
+
+    check_program(module_of(seeds), (torch.ones(2),), (-torch.ones(2),))
+    assert_refused(module_of(seeds_and_shuffles), "random")
+
+
+def test_a_layer_may_be_made_during_the_call():
+    def forward(x):
+        layer = nn.Linear(3, 2)
+        return layer(x), isinstance(layer.weight, nn.Parameter)
+
+    check_program(module_of(forward), *randn((2, 3), (5, 3)))
+
+
 def test_a_draw_that_another_path_uses_leaves_a_guard():
     def forward(x):
         chance = random.random()

@@ -121,7 +121,12 @@ class TracedTensor(torch.Tensor):
         """What `isinstance(self, nn.Parameter)` asks."""
         if id(self) in maybe_parameters:
             _C.refuse("the model asks whether a branch has given a parameter", "", "")
-        return False
+        return bool(vars(self).get("_wick_is_parameter"))
+
+    @_is_param.setter
+    def _is_param(self, is_parameter: bool) -> None:
+        """What `nn.Parameter(self)` sets."""
+        vars(self)["_wick_is_parameter"] = is_parameter
 
     @property
     def nbytes(self) -> int:  # type: ignore[override]

@@ -89,27 +89,16 @@ _FUNCTIONS: dict[str, dict[str, tuple[type, Callable[..., _Range]]]] = {
 }
 
 
-class _Generator:
-    def __init__(self) -> None:
-        # From then on its numbers are the same in each call, and so are constants.
-        self._is_seeded = False
+def _draw(kind: type, limits: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_one = not kwargs and len(args) <= limits.__code__.co_argcount
+    is_plain = all(type(arg) in (int, float) for arg in args)
+    if not (is_one and is_plain) or is_plumbing(caller_location().file):
+        return original(*args, **kwargs)
+    return _Draw(kind, *limits(*args))
 
-    def seed(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
-        self._is_seeded = True
-        original(*args, **kwargs)
 
-    def draw(
-        self, kind: type, limits: Any, original: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
-        is_one = not kwargs and len(args) <= limits.__code__.co_argcount
-        is_plain = all(type(arg) in (int, float) for arg in args)
-        if (
-            self._is_seeded
-            or not (is_one and is_plain)
-            or is_plumbing(caller_location().file)
-        ):
-            return original(*args, **kwargs)
-        return _Draw(kind, *limits(*args))
+def _skip_seeding(*_: Any, **__: Any) -> None:
+    """It could matter only to a draw that is used."""
 
 
 @contextlib.contextmanager
@@ -120,9 +109,8 @@ def without_values() -> Iterator[None]:
         modules["numpy.random"] = sys.modules["numpy"].random
     with contextlib.ExitStack() as stack:
         for title, module in modules.items():
-            generator = _Generator()
-            stack.enter_context(attribute_redirected(module, "seed", generator.seed))
+            stack.enter_context(attribute_redirected(module, "seed", _skip_seeding))
             for name, (kind, limits) in _FUNCTIONS[title].items():
-                draw = functools.partial(generator.draw, kind, limits)
+                draw = functools.partial(_draw, kind, limits)
                 stack.enter_context(attribute_redirected(module, name, draw))
         yield
