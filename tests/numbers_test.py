@@ -33,3 +33,14 @@ def test_stays_dynamic(name):
     function = FUNCTIONS[name]
     model = module_of(lambda x: function(x, x.size(2), x.size(3)))
     check_program(model, *randn((2, 2, 8, 12), (1, 2, 21, 14), (3, 1, 5, 7)))
+
+
+def test_a_question_about_dtypes_leaves_no_guard_in_a_loop():
+    def forward(x):
+        for index in range(x.size(0)):
+            kind = torch.promote_types(torch.result_type(x, index), torch.int32)
+            x = x + torch.tensor([index, 0.5]).to(kind)
+        return x
+
+    program, _ = check_program(module_of(forward), *randn((2, 2), (40, 2)))
+    assert "guard" not in str(program)

@@ -81,6 +81,13 @@ bool TakesSymbolic(const c10::Type& type) {
          type.kind() == TypeKind::SymBoolType;
 }
 
+// Its answer follows from dtypes, which are the same in every call.
+bool AsksAboutDTypes(const ir::OperatorSchema& schema) {
+  return schema.base_name == "aten.promote_types" ||
+         schema.base_name == "aten.result_type" ||
+         schema.base_name == "aten.can_cast";
+}
+
 }  // namespace
 
 void RunOnExamples(const c10::OperatorHandle& op, std::vector<IValue>& stack) {
@@ -404,8 +411,9 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
   }
   // A weight that is cast to what it is stays itself, so storing it changes
   // nothing.
-  if (schema_->base_name == "aten.to" &&
-      values[0].toTensor().is_same(tensors_[0].given)) {
+  const bool is_idle_cast = schema_->base_name == "aten.to" &&
+                            values[0].toTensor().is_same(tensors_[0].given);
+  if (is_idle_cast || AsksAboutDTypes(*schema_)) {
     node_->Erase();
     stack.push_back(std::move(values[0]));
     return;
