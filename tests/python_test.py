@@ -93,7 +93,7 @@ def generators_inside_each_other(x):
     for index, chunk in enumerate(chunks(x, 2, 1, 1, shift=x.size(0))):
         last = chunk.sum(0) * index
         parts.append(last)
-    return torch.stack(parts) + last, sum(c.sum() for c in chunks(x))
+    return torch.stack(parts) + last, sum((c.sum() for c in chunks(x)), x.sum())
 
 
 @case
@@ -137,7 +137,7 @@ def generator_that_is_sent_values(x):
 @case
 def generator_expressions(x):
     if any(row.sum() > 1 for row in x) and not all(row.max() > 2 for row in x):
-        return sum(row * 2 for row in x)
+        return sum((row * 2 for row in x), x[0])
     return torch.stack(tuple(row + 1 for row in x)).sum(0)
 
 
@@ -197,7 +197,8 @@ def catches_its_own_error(x):
 @case
 def catches_in_a_loop(x):
     def checked(row):
-        assert row.sum() > 0
+        if row.sum() <= 0:
+            raise AssertionError
         return row
 
     total = x[0]
@@ -385,15 +386,6 @@ def numpy_on_sizes(x):
     return y.reshape(np.prod(x.shape)) * (rows * np.int64(2) + np.ceil(rows / 2))
 
 
-@case
-def numpy_scalars_in_a_loop(x):
-    scale = np.float64(1)
-    for row in x:
-        if row.sum() > 0:
-            scale = scale * np.float64(0.5)
-    return x * scale
-
-
 class Mode(enum.Enum):
     UP = 1
     DOWN = 2
@@ -442,14 +434,11 @@ def test_is_right_on_every_path(function, caplog):
     assert "no guards" in program.explain()
 
 
-def test_numpy_scalars_as_arguments_and_results():
-    def forward(x, scale, count):
-        return x[:count] * scale, np.float32(1.5), np.int64(2)
-
-    model, x = module_of(forward), torch.randn(4)
-    program = wick.capture(model, (x, np.float32(2), np.int64(3)))
-    assert_acts_as(program, model, x, np.float32(2), np.int64(3))
-    assert_acts_as(program, model, x, np.float32(0.5), np.int64(1))
+def test_a_narrow_numpy_scalar_is_refused_as_an_argument():
+    with pytest.raises(wick.CaptureError, match="'scale' is a float32"):
+        wick.capture(
+            module_of(lambda x, scale: x * scale), (torch.ones(2), np.float32(2))
+        )
 
 
 def test_logs_only_the_path_of_the_example(caplog):

@@ -16,7 +16,8 @@ std::span<Expr* const> ThunkArguments(std::string_view name, const Call& call) {
   const std::span<Expr* const> args = call.args;
   if (args.empty()) return args;
   if (name == "function") return args.first(1);
-  if (name == "for_" || name == "comprehension" || name == "generator") {
+  if (name == "for_" || name == "comprehension" || name == "generator" ||
+      name == "searched") {
     return args.subspan(1);
   }
   for (const std::string_view lazy :
@@ -33,7 +34,8 @@ void Find(const Builder& builder, const Node& node, Thunks& thunks) {
     for (const Expr* thunk : ThunkArguments(name, call)) {
       if (const auto* lambda = thunk->As<Lambda>()) {
         thunks.at_once.insert(lambda);
-        if (name == "generator") thunks.at_once.insert(lambda->body);
+        if (name == "generator" || name == "searched")
+          thunks.at_once.insert(lambda->body);
       } else if (const auto* def = thunk->As<Name>()) {
         (name == "function" ? thunks.bodies : thunks.statements)
             .insert(def->id);

@@ -225,14 +225,14 @@ class Example:
     def reorderings(self) -> list["Example"]:
         """The same inputs, with the keys of each dict reversed, and rotated."""
         examples: list[Example] = []
+        seen = [[a.tree for a in self._arguments]]
         for rotate in (False, True):
-            other = copy.copy(self)
-            other._rotate = rotate
-            examples.append(other)
-        has_dicts = any(
-            a.tree and a.tree.reordered(False)[0] != a.tree for a in self._arguments
-        )
-        return examples if has_dicts else []
+            trees = [a.tree and a.tree.reordered(rotate)[0] for a in self._arguments]
+            if trees not in seen:
+                seen.append(trees)
+                examples.append(copy.copy(self))
+                examples[-1]._rotate = rotate
+        return examples
 
     def copy(self, keep_identity: bool = True) -> Arguments:
         """Without `keep_identity`, a tensor given twice becomes two views of one."""

@@ -15,6 +15,7 @@ from wick import _C
 from wick._detours import runs
 from wick._detours.redirection import attribute_redirected
 from wick._errors import CaptureError
+from wick._flow.loops import paused
 from wick._locations import is_plumbing
 from wick._traced_numbers import TracedInt
 
@@ -54,8 +55,11 @@ def patched() -> Iterator[None]:
             number.__class__ = TracedInt
 
     def handle(logger: logging.Logger, entry: logging.LogRecord) -> None:
-        if not _C.is_recording() or _C.open_path().is_logged:
+        if not _C.is_recording():
             handle_log(logger, entry)
+        elif _C.open_path().is_logged:
+            with paused():  # What a handler formats can steer nothing.
+                handle_log(logger, entry)
 
     with (
         replaced(logging.Logger, "handle", handle),

@@ -103,6 +103,11 @@ class Semantics:
     ) -> Any:
         return make(iterable)
 
+    def searched(
+        self, iterable: Iterable[Any], make: Callable[[Iterable[Any]], Iterable[Any]]
+    ) -> Any:
+        return make(iterable)
+
     def function(self, body: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         return body(*arguments)
 

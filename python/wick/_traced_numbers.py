@@ -3,6 +3,7 @@
 Each way out to a concrete value is recorded, guarded or refused here.
 """
 
+import enum
 import numbers
 import operator
 from collections.abc import Callable
@@ -28,10 +29,12 @@ def _fixed(value: Any) -> Any:
     return _C.fix(value) if isinstance(value, TracedNumber) else value
 
 
-def _without_numpy(value: Any) -> Any:
-    """NumPy's widest scalars compute as Python's numbers do."""
+def _as_plain_number(value: Any) -> Any:
+    """NumPy's widest scalars and an IntEnum's members compute as Python's numbers do."""
     kind = type(value)
     is_wide = kind.__module__ == "numpy" and kind.__name__ in ("int64", "float64")
+    if isinstance(value, enum.IntEnum):
+        return int(value)
     return value.item() if is_wide else value
 
 
@@ -39,7 +42,7 @@ def _binary(
     primitive: str | None, native: Callable[[Any, Any], Any], reflected: bool = False
 ) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
-        other = _without_numpy(other)
+        other = _as_plain_number(other)
         a, b = (other, self) if reflected else (self, other)
         is_plain = isinstance(other, TracedNumber | float) or (
             type(other) in (int, bool) and -(2**63) <= other < 2**63
@@ -215,7 +218,7 @@ class TracedNumber:
         return numpy.array(_C.fix(self), dtype=dtype)
 
     def __array_ufunc__(self, ufunc: Any, how: str, *inputs: Any, **kwargs: Any) -> Any:
-        operands = list(map(_without_numpy, inputs))
+        operands = list(map(_as_plain_number, inputs))
         are_numbers = all(operand.__class__ in (int, float) for operand in operands)
         if (
             how == "__call__"

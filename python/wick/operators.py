@@ -27,6 +27,7 @@ __all__ = [
     "or_",
     "raised",
     "read",
+    "searched",
     "starred",
     "unpacked",
     "watcher",
@@ -106,6 +107,13 @@ def generator(
 ) -> Any:
     """The generator `make(iterable)`, for a caller that takes all its items at once."""
     return current().generator(iterable, make)
+
+
+def searched(
+    iterable: Iterable[Any], make: Callable[[Iterable[Any]], Iterable[Any]]
+) -> Any:
+    """As `generator`, for `any` and `all`, which may leave items untaken."""
+    return current().searched(iterable, make)
 
 
 def function(body: Callable[..., Any], /, *arguments: Any) -> Any:

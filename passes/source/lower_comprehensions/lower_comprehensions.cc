@@ -36,13 +36,12 @@ class Lowering {
         generator->generators.size() != 1 || !CanSplit(*generator)) {
       return nullptr;
     }
-    return HandOver("generator", *generator);
+    return HandOver(searched_.contains(generator) ? "searched" : "generator",
+                    *generator);
   }
 
  private:
-  bool TakesAllItems(const Expr& called) const {
-    static const auto& names =
-        *new NameSet{"list", "max", "min", "sum", "tuple"};
+  bool IsOneOf(const Expr& called, const NameSet& names) const {
     const auto* name = called.As<Name>();
     return name != nullptr && names.contains(name->id) &&
            !builder_.IsShadowed(name->id);
@@ -52,11 +51,17 @@ class Lowering {
     if (const auto* call = node.As<Call>(); call && !call->args.empty()) {
       const std::string_view name = builder_.OperatorCalledBy(node);
       const auto* make = call->args.back()->As<Lambda>();
-      if (make != nullptr && (name == "comprehension" || name == "generator")) {
+      if (make != nullptr && (name == "comprehension" || name == "generator" ||
+                              name == "searched")) {
         done_.insert(make->body);
       }
-      if (call->args[0]->Is<GeneratorExp>() && TakesAllItems(*call->func)) {
-        at_once_.insert(call->args[0]);
+      if (call->args[0]->Is<GeneratorExp>()) {
+        if (IsOneOf(*call->func, {"all", "any"}))
+          searched_.insert(call->args[0]);
+        if (IsOneOf(*call->func,
+                    {"all", "any", "list", "max", "min", "sum", "tuple"})) {
+          at_once_.insert(call->args[0]);
+        }
       }
     }
     ForEachChild(node, [this](const Node& child) { Survey(child); });
@@ -110,6 +115,7 @@ class Lowering {
   Builder& builder_;
   RunAtOnce at_once_;
   std::set<const Node*> done_;
+  std::set<const Node*> searched_;  // Their consumer may stop early.
 };
 
 }  // namespace

@@ -7,8 +7,8 @@
 namespace wick {
 
 // Hands the loop of a list comprehension to the operators, and that of a
-// generator expression which `list`, `tuple`, `sum`, `min` or `max` takes
-// whole.
+// generator expression which `list`, `tuple`, `sum`, `min`, `max`, `any` or
+// `all` takes whole.
 //
 //   [e for t in xs if c]
 //   =>  _wick.comprehension(xs, lambda items: [e for t in items if c])

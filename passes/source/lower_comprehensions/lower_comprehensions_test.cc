@@ -20,10 +20,11 @@ TEST(LowerComprehensionsTest, NestsLaterClauses) {
 
 TEST(LowerComprehensionsTest, TakesAGeneratorThatIsUsedUp) {
   ExpectSourceRewrite(kPass, R"py(
-    lambda: sum(x for x in a) + any(x for x in a))py",
+    lambda: sum(x for x in a) + any(x for x in a) + next(x for x in a))py",
                       R"py(
     lambda: sum(_wick.generator(a, lambda _wick_items_1: (
-        x for x in _wick_items_1))) + any(x for x in a))py");
+        x for x in _wick_items_1))) + any(_wick.searched(a, lambda _wick_items_2: (
+        x for x in _wick_items_2))) + next(x for x in a))py");
 }
 
 TEST(LowerComprehensionsTest, LeavesThoseWhoseTurnsShareVariables) {

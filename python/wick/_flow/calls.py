@@ -57,6 +57,12 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     )
 
 
+def _reduce(combine: Any, items: Any, /, *start: Any) -> Any:
+    if len(start) == 1 and varies_in_length(items):
+        return _fold(combine, items, *start)
+    return functools.reduce(combine, items, *start)
+
+
 def _extreme(explorer: Explorer, native: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs or not args:
         return native(*args, **kwargs)
@@ -100,6 +106,9 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     range: iterables.make_range,
     enumerate: iterables.make_enumerate,
     zip: iterables.make_zip,
+    map: iterables.make_map,
+    filter: iterables.make_filter,
+    functools.reduce: _reduce,
     reversed: iterables.make_reversed,
     itertools.count: functools.partial(iterables.make_count, itertools.count),
     itertools.chain: iterables.make_chain,

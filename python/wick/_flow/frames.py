@@ -3,13 +3,15 @@
 import ast
 import dis
 import functools
+import inspect
+import itertools
 import sys
 import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from wick._locations import is_wicks_own, syntax_of
+from wick._locations import is_plumbing, is_wicks_own, syntax_of
 
 
 def model_frames(entry: CodeType) -> Iterator[FrameType]:
@@ -93,23 +95,54 @@ def is_in_a_while(code: CodeType, file: str, line: int) -> bool:
     )
 
 
-def _handlers(node: ast.Try | ast.With) -> list[ast.expr | None]:
+def _named_by(expression: ast.expr, frame: FrameType) -> Any:
+    """What a dotted name stands for, as far as that shows without running code."""
+    if isinstance(expression, ast.Attribute):
+        owner = _named_by(expression.value, frame)
+        return inspect.getattr_static(owner, expression.attr, None)
+    name = getattr(expression, "id", "")
+    return frame.f_locals.get(name, frame.f_globals.get(name))
+
+
+def _may_swallow(manager: Any) -> bool:
+    """For a context manager, its class, or the function that makes it."""
+    generator = getattr(getattr(manager, "__wrapped__", None), "__code__", None)
+    if generator is not None and not is_plumbing(generator.co_filename):
+        return any(
+            step.opname == "CHECK_EXC_MATCH" for step in _instructions(generator)
+        )
+    kind = manager if isinstance(manager, type) else type(manager)
+    code = getattr(getattr(kind, "__exit__", None), "__code__", None)
+    if code is None or is_plumbing(code.co_filename):
+        return False
+    return any(
+        step.opname == "RETURN_VALUE"
+        and (before.opname != "LOAD_CONST" or before.argval)
+        for before, step in itertools.pairwise(_instructions(code))
+    )
+
+
+def _catches(node: ast.Try | ast.With, kind: type, frame: FrameType) -> bool:
     if isinstance(node, ast.Try):
-        return [handler.type for handler in node.handlers]
-    calls = [i.context_expr for i in node.items if isinstance(i.context_expr, ast.Call)]
-    return [
-        kind
-        for c in calls
-        if ast.unparse(c.func).endswith("suppress")
-        for kind in c.args
-    ]
+        return any(_may_catch(handler.type, kind, frame) for handler in node.handlers)
+    for item in node.items:
+        made = item.context_expr
+        maker, arguments = (
+            (made.func, made.args) if isinstance(made, ast.Call) else (made, [])
+        )
+        if ast.unparse(maker).endswith("suppress"):
+            if any(_may_catch(argument, kind, frame) for argument in arguments):
+                return True
+        elif _may_swallow(_named_by(maker, frame)):
+            return True
+    return False
 
 
 def may_be_caught(kind: type, entry: CodeType) -> bool:
     """Whether one of the running frames is set to catch this kind of exception."""
     return any(
         node.body[0].lineno <= frame.f_lineno <= node.body[-1].end_lineno
-        and any(_may_catch(handler, kind, frame) for handler in _handlers(node))
+        and _catches(node, kind, frame)
         for frame in model_frames(entry)
         for node in _statements(syntax_of(frame.f_code.co_filename), ast.Try | ast.With)
     )

@@ -191,6 +191,20 @@ def _numbered(iterable: Any, start: Any) -> Generated:
     return Generated(iterable, number)
 
 
+def make_map(function: Any, /, *iterables: Any) -> Any:
+    source = make_zip(*iterables) if len(iterables) > 1 else next(iter(iterables), ())
+    if not varies_in_length(source):
+        return map(function, *iterables)
+    apply: Any = itertools.starmap if len(iterables) > 1 else map
+    return Generated(source, lambda items: apply(operators.callee(function), items))
+
+
+def make_filter(test: Any, iterable: Any, /) -> Any:
+    if not varies_in_length(iterable):
+        return filter(test, iterable)
+    return Generated(iterable, lambda items: filter(test, items))
+
+
 def make_enumerate(iterable: Any, start: Any = 0) -> Any:
     inner = as_indexed(iterable)
     if inner is None:

@@ -37,7 +37,7 @@ class _OnExamples(Semantics):
 
 
 @contextlib.contextmanager
-def _paused() -> Iterator[None]:
+def paused() -> Iterator[None]:
     """Operators run as in eager, and traced values act as their examples."""
     _C.set_paused(True)
     try:
@@ -190,7 +190,7 @@ class _LoopRecording:
         path = _C.begin_path(self._visit.tag, True)
         try:
             try:
-                with _paused():
+                with paused():
                     while self._loop.test():
                         self._loop.turn()
             finally:
@@ -204,7 +204,7 @@ class _LoopRecording:
             _C.abandon([path])
             _C.current_log().roll_back(log_mark)
             raise MustUnroll(f"{type(error).__name__}: {error}") from None
-        with _paused():
+        with paused():
             finals = [column[-1] for column in merger.columns]
             return path, last, [v if v is ... else _C.plain(v) for v in finals]
 

@@ -159,6 +159,8 @@ class RecordingSemantics(Semantics):
             return make(iterable)
         return Generated(iterable, make)
 
+    searched = generator
+
     def unpacked(self, iterable: Iterable[Any], kind: type) -> Any:
         return self.callee(kind)(iterable)
 
