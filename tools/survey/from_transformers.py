@@ -4,7 +4,7 @@ import functools
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -26,13 +26,12 @@ _IN_ZOO |= {"longformer", "mamba", "mistral", "mixtral", "qwen3", "reformer", "t
 _IN_ZOO |= {"switch_transformers", "vit", "vits", "whisper"}
 
 _VOCABULARY = 128
-_LAYERS = r"(^|_)n?(layers?|depth|depths|blocks)$"
 # The first pattern that matches a setting's name gives its largest value.
 _DEPTH_LIMITS = {
     r"vocab_size": _VOCABULARY,
     r"feat_extract_layers$|feature_layers$": 99,  # Lists of that length go with it.
     r"(shared|dense|nextn|mtp).*layers$|first_k_dense": 1,
-    _LAYERS: 2,
+    r"(^|_)n?(layers?|depth|depths|blocks)$": 2,
     r"experts_per_tok|top_?k$": 2,
     r"(^n|topk)_groups?$": 1,
     r"experts$": 4,
@@ -185,9 +184,11 @@ def build(name: str) -> Subject:
     def attempt(limits: dict[str, int]) -> Subject:
         kind = transformers.CONFIG_MAPPING[name]
         settings = _shrunk(kind().to_dict(), limits)
-        make: Callable[[], Any] = lambda: transformers.AutoModel.from_config(  # noqa: E731
-            kind.from_dict(settings), dtype=torch.float32
-        )
+
+        def make() -> Any:
+            config = kind.from_dict(settings)
+            return transformers.AutoModel.from_config(config, dtype=torch.float32)
+
         with torch.device("meta"):
             require_small(make())
         model = make()

@@ -9,8 +9,15 @@ from typing import Any
 import timm
 import torch
 import torchvision
-from subject import BATCH_SIZES, Call, Recipe, Subject, first_that_works, images
-from subject import subject_of as _subject_of
+from subject import (
+    BATCH_SIZES,
+    Call,
+    Recipe,
+    Subject,
+    first_that_works,
+    images,
+    subject_of,
+)
 
 _TIMM_IN_ZOO = {"eva", "nfnet", "regnet"}
 _TORCHVISION_IN_ZOO = {
@@ -24,8 +31,10 @@ _TORCHVISION_IN_ZOO = {
     "swin_transformer",
     "vision_transformer",
 }
-_SIZE_WORDS = ("atto", "femto", "pico", "nano", "xxs", "xxsmall", "xs", "xsmall")
-_SIZE_WORDS += ("tiny", "ti", "t", "mini", "small", "s")  # type: ignore[assignment]
+_SIZE_WORDS = [
+    *("atto", "femto", "pico", "nano", "xxs", "xxsmall", "xs", "xsmall"),
+    *("tiny", "ti", "t", "mini", "small", "s"),
+]
 
 
 def _smallest(names: list[str]) -> str:
@@ -79,7 +88,7 @@ def build_timm(name: str) -> Subject:
     def build(side: int | None, **options: Any) -> Subject:
         model = timm.create_model(name, num_classes=10, **options)
         usual = model.pretrained_cfg["input_size"][-1]
-        return _subject_of(model, _recipes([side] if side else [64, usual]))
+        return subject_of(model, _recipes([side] if side else [64, usual]))
 
     attempts = [functools.partial(build, None)]
     if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
@@ -108,4 +117,4 @@ def build_torchvision(name: str) -> Subject:
         count=2 if task == "optical_flow" else 1,
         listed=task == "detection",
     )
-    return _subject_of(builder(**options), recipes)
+    return subject_of(builder(**options), recipes)

@@ -1,6 +1,7 @@
 """A small model with three calls, and the rule for leaving an architecture out."""
 
 import copy
+import functools
 import math
 import pathlib
 import runpy
@@ -118,4 +119,4 @@ def subject_of(model: nn.Module, recipes: Iterable[Recipe]) -> Subject:
     """Uses the first recipe whose three calls run in eager."""
     require_small(model)
     _enliven(model.eval())
-    return first_that_works(lambda r=r: _try(model, r) for r in recipes)  # type: ignore[misc]
+    return first_that_works(functools.partial(_try, model, r) for r in recipes)

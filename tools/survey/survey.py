@@ -125,7 +125,7 @@ def _parse_options() -> argparse.Namespace:
     add("--json", type=pathlib.Path, help="keep results here, and add to those it has")
     add("--skip", nargs="+", default=[], help="verdicts in --json not to run again")
     add("--pipeline", help="pipeline to run on a wick program")
-    add("--timeout", type=int, default=180, help="CPU seconds for each model and tool")
+    add("--timeout", type=int, default=90, help="CPU seconds for each model and tool")
     add("--verbose", action="store_true", help="show the models' output")
     options = parser.parse_args()
     if unknown := set(options.tool.split(",")) - HARNESS["TOOLS"].keys():
