@@ -16,6 +16,7 @@
 #include "passes/manager/manager.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
+#include "python/calls.h"
 #include "python/errors.h"
 #include "python/matching_bindings.h"
 #include "python/trees.h"
@@ -49,8 +50,9 @@ absl::StatusOr<runtime::Stack> Bind(const ir::Method& method,
                                     const py::tuple& positional,
                                     const py::dict& keywords) {
   runtime::Arguments arguments;
-  arguments.positional = Flatten(positional, arguments.leaves);
-  arguments.keywords = Flatten(keywords, arguments.leaves);
+  const FlattenOptions options{.opens_objects = true};
+  arguments.positional = Flatten(positional, arguments.leaves, options);
+  arguments.keywords = Flatten(keywords, arguments.leaves, options);
   return runtime::BindArguments(method, arguments);
 }
 
@@ -77,17 +79,13 @@ class Program {
                                   : program_->FindMethod(name);
     if (found == nullptr)
       throw py::value_error("the program has no method '" + name + "'");
-    const ir::Method& method = *found;
-    runtime::Stack inputs =
-        Unwrap(Bind(method, positional, keywords), "InputError");
-    std::vector<py::object> outputs;
-    for (const c10::IValue& output :
-         Unwrap(WithoutGil(
-                    [&] { return module.CallFlat(std::move(inputs), {name}); }),
-                "InputError")) {
-      outputs.push_back(LeafToPython(output));
-    }
-    return Unflatten(method.result, outputs, classes);
+    const auto call = [&](runtime::Stack inputs) {
+      return Unwrap(WithoutGil([&] {
+                      return module.CallFlat(std::move(inputs), {name});
+                    }),
+                    "InputError");
+    };
+    return CallFromPython(*found, positional, keywords, classes, call);
   }
 
   Program Run(const Pipeline& pipeline,

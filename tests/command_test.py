@@ -287,3 +287,24 @@ def test_refuses_a_python_call_by_name():
     message = run("run fast.wick", status=1)
     assert "calls Tanh.forward in Python" in message
     assert "self.1" in message
+
+
+def test_numbers_the_items_of_lists():
+    def forward(images, seen):
+        seen["count"] += len(images)
+        return [{"sum": image.sum(0), "rows": len(image)} for image in images]
+
+    example = ([torch.ones(1, 2), torch.ones(3, 2)], {"count": 0})
+    wick.capture(module_of(forward), example).save("m.wick")
+    images = {f"images.{i}": torch.randn(i + 1, 2) for i in range(11)}
+    save_file(images, "in.safetensors")
+    command = "run m.wick --input in.safetensors --arg seen.count=1"
+    run(f"{command} --output out.safetensors")
+    written = load_file("out.safetensors")
+    assert len(written) == 23
+    assert (written["output.10.rows"], written["seen.count"]) == (11, 12)
+    assert_same(written["output.2.sum"], images["images.2"].sum(0))
+
+    del images["images.4"]
+    save_file(images, "in.safetensors")
+    assert "input 'images.4' is missing" in run(command, 1)

@@ -33,10 +33,6 @@ void RecordOrRun(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   log->Add(ir::SchemaOf(op));
   const c10::NoGradGuard no_grad;
   RunOnExamples(op, *stack);
-  if (!stack->empty() && stack->back().isTensor() &&
-      stack->back().toTensor().is_nested()) {
-    log->NoteNestedTensor();
-  }
 }
 
 TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
@@ -245,9 +241,13 @@ Leaf Recorder::TakeLeaf(const c10::IValue& value, const Path& viewer) {
       examples.push_back(std::move(leaf.example));
       // Only `from_list` is given numbers of several types, and it ignores
       // this.
-      if (operands.size() == 1 ||
-          list.type.elements()[0].kind() == leaf.type.kind()) {
-        list.type = CommonType(list.type, ir::Type::List(leaf.type));
+      const ir::Type& before = list.type.elements()[0];
+      if (!before.is_number() || !leaf.type.is_number() ||
+          before.kind() == leaf.type.kind()) {
+        list.type = CommonType(
+            list.type,
+            ir::Type::List(item.isNone() ? ir::Type::Optional(leaf.type)
+                                         : leaf.type));
       }
       list.is_protected |= leaf.is_protected;
     }

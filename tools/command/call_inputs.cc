@@ -11,6 +11,7 @@
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/weight_inputs.h"
+#include "tools/command/list_inputs.h"
 #include "tools/command/tensor_files.h"
 
 namespace wick::command {
@@ -113,6 +114,10 @@ class Gatherer {
         unnamed_.emplace_back(path, tensor);
         continue;
       }
+      if (lists_.Takes(name)) {
+        WICK_RETURN_IF_ERROR(lists_.Add(name, tensor));
+        continue;
+      }
       WICK_ASSIGN_OR_RETURN(const size_t index,
                             FindPort(ports_, name, "input"));
       const bool is_number =
@@ -146,6 +151,7 @@ class Gatherer {
 
   absl::StatusOr<std::vector<c10::IValue>> Finish(const ir::Method& method,
                                                   size_t weight_count) {
+    WICK_RETURN_IF_ERROR(lists_.MoveTo(inputs_));
     auto next = unnamed_.begin();
     for (size_t i = 0; i < ports_.size(); ++i) {
       if (!inputs_[i].isNone()) continue;
@@ -184,6 +190,7 @@ class Gatherer {
 
   std::vector<Port> ports_;
   std::vector<c10::IValue> inputs_;
+  ListInputs lists_{ports_};
   NamedTensors unnamed_;  // With their files' paths.
 };
 
