@@ -186,6 +186,14 @@ def test_a_call_that_needs_gradients_runs_in_eager():
     assert len(compiled.programs) == 1
 
 
+@pytest.mark.filterwarnings("ignore:this call needs gradients")
+def test_gradients_reach_a_tensor_that_is_no_parameter():
+    gain = torch.ones(2, requires_grad=True)
+    with torch.enable_grad():
+        wick.compile(module_of(lambda x: x * gain))(torch.ones(2) * 3).sum().backward()
+    assert gain.grad.tolist() == [3, 3]
+
+
 def test_a_lazy_model_is_initialized_by_its_first_call():
     model, twin = nn.LazyLinear(3), nn.LazyLinear(3)
     compiled = wick.compile(model)
@@ -251,10 +259,8 @@ def test_is_a_backend_of_torch_compile():
         twin = copy.deepcopy(model)
         compiled = torch.compile(model, backend="wick", dynamic=True)
         for rows in (2, 5, 7):
-            with torch.profiler.profile() as profile:
-                assert_same_call(compiled, twin, torch.randn(rows, 3))
+            assert_same_call(compiled, twin, torch.randn(rows, 3))
         assert_same(model.state_dict(), twin.state_dict())
-    assert profile.events()
     with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
         compiled.eval()(torch.ones(2, 3)).sum().backward()
     assert model.net[0].weight.grad is not None

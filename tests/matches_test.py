@@ -258,9 +258,8 @@ def test_equal_layers_with_equal_hooks_share_a_program():
     assert not program.matches(second)
     second.register_forward_hook(double_output)
     assert_same(program(second, X), second(X))
-    assert "[4, 3]" in str(program.matches(nn.Linear(3, 4))) or "hooks" in str(
-        program.matches(nn.Linear(3, 4))
-    )
+    second.weight = nn.Parameter(torch.ones(4, 3))
+    assert "parameter [4, 3]" in str(program.matches(second))
 
 
 def test_tied_weights_are_one_input():

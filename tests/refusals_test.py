@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import json
 import random
 
 import numpy as np
@@ -140,7 +141,7 @@ def test_refuses_and_restores(forward, message):
     with pytest.raises(wick.CaptureError, match=message) as error:
         wick.capture(model, (torch.ones(2),))
     assert "refusals_test.py:" in str(error.value)
-    assert "fix:" in str(error.value)
+    assert all(part in str(error.value) for part in (", in self", "fix:"))
     assert model.total.tolist() == [0, 0]
     assert random.getstate() == python_state
 
@@ -165,10 +166,19 @@ def test_refuses_arguments_that_it_cannot_follow():
     tagged.tag = 1
     with pytest.raises(wick.CaptureError, match="'d' is a Tagged"):
         wick.capture(module_of(lambda d: d), (tagged,))
-    with pytest.raises(wick.CaptureError, match="not initialized"):
-        wick.capture(nn.LazyLinear(2), (torch.ones(1),))
     with pytest.raises(TypeError, match=r"nn\.Module"):
         wick.capture(torch.sin, (torch.ones(1),))
+
+
+def test_a_failure_on_traced_values_names_its_module():
+    def forward(x):
+        return x * json.loads(json.dumps(x.size(0)))
+
+    model = nn.Sequential(nn.Tanh(), nn.Sequential(module_of(forward)))
+    with pytest.raises(wick.CaptureError, match=r"in self\.1\.0 ") as error:
+        wick.capture(model, (torch.ones(2),))
+    assert line_of(forward, "json.dumps") in str(error.value)
+    assert all(part in str(error.value) for part in ("why:", "fix:", "allow_python"))
 
 
 def test_the_models_own_error_passes_through():

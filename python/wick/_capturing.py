@@ -74,7 +74,7 @@ def capture_methods(
         if is_sharded:
             program = outcome.program
             return Program(program._native, program._classes, program._named, _SHARDED)
-        return _tied_to(model, outcome, settings.specialize)
+        return _tied_to(model, outcome, settings)
 
 
 @contextlib.contextmanager
@@ -169,10 +169,16 @@ def _attempt(
     return _Outcome(program, job, reads)
 
 
-def _tied_to(model: torch.nn.Module, outcome: _Outcome, specialize: bool) -> Program:
+def _tied_to(model: torch.nn.Module, outcome: _Outcome, settings: Settings) -> Program:
     program, job, reads = outcome
     native = program._native
     state = LiveState(job.memory) if job.memory.is_active else None
+    specialize = settings.specialize
+    if state and not state.is_usable and (settings.is_live or not specialize):
+        raise CaptureError(
+            "the model keeps a list whose items differ in form, which a program cannot "
+            "take from a live model; use wick.capture, with specialize=True"
+        )
     weights = native.weights()
     used = {id(weights[name]) for name in native.used_weights()}
     unread = [

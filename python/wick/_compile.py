@@ -23,6 +23,7 @@ _NOT_RUN = object()
 class _Entry(NamedTuple):
     program: Program
     autocast: tuple[Any, ...]
+    weights: list[torch.Tensor]  # Also those in globals, closures and containers.
 
 
 def _autocast_modes() -> tuple[Any, ...]:
@@ -50,7 +51,9 @@ class _Cache:
     def call(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         if is_capturing():
             return model(*args, **kwargs)
-        if torch.is_grad_enabled() and _needs_gradients(model, args, kwargs):
+        if torch.is_grad_enabled() and _any_requires_grad(
+            model.parameters(), tensors_in((args, kwargs))
+        ):
             return self._in_eager(model, args, kwargs)
         autocast = _autocast_modes()
         # Calls take turns, since the model holds their state.
@@ -64,7 +67,7 @@ class _Cache:
             if lazy - self._lazy_layers:
                 self._lazy_layers = lazy
                 return model(*args, **kwargs)
-            entry = _Entry(self._capture(model, args, kwargs), autocast)
+            entry = self._capture(model, args, kwargs)
             self._add(entry)
             return self._try(entry, model, args, kwargs, is_new=True)
 
@@ -82,14 +85,15 @@ class _Cache:
             levels = (i for i, (f, _) in stack if not is_plumbing(f.f_code.co_filename))
             warnings.warn(message, stacklevel=next(levels, 1))
 
-    def _capture(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Program:
+    def _capture(self, model: torch.nn.Module, args: Any, kwargs: Any) -> _Entry:
         options = self._options
         call = args, kwargs
         settings = Settings(options["allow_python"], options["leaves"], is_live=True)
         program = _capture.capture_live(model, call, options["constants"], settings)
-        return (
-            program.run_passes(options["pipeline"]) if options["pipeline"] else program
-        )
+        weights = list(program._native.weights().values())
+        if options["pipeline"]:
+            program = program.run_passes(options["pipeline"])
+        return _Entry(program, _autocast_modes(), weights)
 
     def _add(self, entry: _Entry) -> None:
         limit = self._options["max_programs"]
@@ -119,6 +123,8 @@ class _Cache:
         if isinstance(parts, str) or state is None:
             # Another thread may have changed the model during the capture.
             return model(*args, **kwargs) if is_new else _NOT_RUN
+        if torch.is_grad_enabled() and _any_requires_grad(entry.weights, tensors_in(state)):
+            return self._in_eager(model, args, kwargs)
         undo = Undo(program, (args, kwargs, state))
         try:
             with torch._C._DisableAutocast(), torch.no_grad():
@@ -136,17 +142,8 @@ class _Cache:
         return model(*args, **kwargs)
 
 
-def _needs_gradients(model: torch.nn.Module, args: Any, kwargs: Any) -> bool:
-    attributes = (
-        value
-        for module in model.modules()
-        for value in vars(module).values()
-        if isinstance(value, torch.Tensor)
-    )
-    tensors = itertools.chain(
-        model.parameters(), tensors_in((args, kwargs)), model.buffers(), attributes
-    )
-    return any(tensor.requires_grad for tensor in tensors)
+def _any_requires_grad(*groups: Iterable[torch.Tensor]) -> bool:
+    return any(tensor.requires_grad for tensor in itertools.chain(*groups))
 
 
 class Compiled(torch.nn.Module):

@@ -10,13 +10,25 @@ from typing import Any
 # It is given the original function, and then the arguments.
 Detour = Callable[..., Any]
 
+_suspended: set[int] = set()  # The threads that take no detours just now.
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """For code that stays in Python. It does not nest."""
+    _suspended.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _suspended.discard(threading.get_ident())
+
 
 def on_this_thread(original: Callable[..., Any], detour: Detour) -> Callable[..., Any]:
     thread = threading.get_ident()
 
     @functools.wraps(original)
     def pick(*args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() == thread:
+        if threading.get_ident() == thread and thread not in _suspended:
             return detour(original, *args, **kwargs)
         return original(*args, **kwargs)
 

@@ -12,7 +12,7 @@ import torch
 
 from wick._flow.sequences import assign_list, rebuild_tuple
 from wick._matching.facts import plain_text
-from wick._memory.memory import FORM, MarkedForm, Memory
+from wick._memory.memory import FORM, NEXT_ITEM, Memory
 from wick._snapshot import MISSING, Place, _Variable
 
 
@@ -190,8 +190,9 @@ class LiveState:
         starts: dict[_Cell, Any] = {}
         changes = [dict(self._cells_in(form.changes, starts)) for form in forms]
         self._cells = list(starts)
-        for changed, form in zip(changes, forms, strict=True):
-            maker = _PatternMaker(form, memory.is_old, self._anchor)
+        self.is_usable = all(form.marks is not None for form in forms)
+        for changed, form in zip(changes, forms, strict=True) if self.is_usable else ():
+            maker = _PatternMaker(form.marks or {}, memory.is_old, self._anchor)
             values = [changed.get(cell, start) for cell, start in starts.items()]
             self._forms.append([maker.make(value) for value in values])
 
@@ -205,7 +206,7 @@ class LiveState:
     def read(self, anchors: list[Any]) -> dict[str, Any] | None:
         """For `set_state`. None if the attributes have a form that is not known."""
         values = [_read(anchors[cell.owner], cell) for cell in self._cells]
-        for patterns, blank in zip(self._forms, self._blanks, strict=True):
+        for patterns, blank in zip(self._forms, self._blanks, strict=False):
             reader = _Reader(anchors)
             if all(map(reader.match, patterns, values)):
                 return blank | reader.values
@@ -247,12 +248,12 @@ class LiveState:
 class _PatternMaker:
     def __init__(
         self,
-        form: MarkedForm,
+        marks: dict[str, torch.Tensor],
         is_old: Callable[[Any], bool],
         anchor: Callable[[Any], int],
     ) -> None:
-        self._marks = {id(mark): name for name, mark in form.marks.items()}
-        self._lists, self._is_old, self._anchor = form.lists, is_old, anchor
+        self._marks = {id(mark): name for name, mark in marks.items()}
+        self._is_old, self._anchor = is_old, anchor
         self._made: dict[int, tuple[Any, Any]] = {}
 
     def make(self, value: Any) -> Any:
@@ -260,20 +261,17 @@ class _PatternMaker:
             return _Slot(self._marks[id(value)])
         if value is MISSING or plain_text(value) is not None:
             return _Literal(value)
-        is_open = isinstance(value, (*_SEQUENCES, dict, slice)) or (
-            hasattr(value, "__dict__") and not isinstance(value, torch.Tensor | type)
-        )
-        is_function = callable(value) and not isinstance(value, torch.nn.Module)
-        is_kept = self._is_old(value) and not isinstance(value, tuple)
-        if is_kept or is_function or not is_open:
+        if not self._can_open(value):
             return _Old(self._anchor(value))
         if id(value) not in self._made:
             self._made[id(value)] = value, self._open(value)
         return self._made[id(value)][1]
 
     def _open(self, value: Any) -> Any:
-        if isinstance(value, list | tuple) and len(value) == 1:
-            if slots := self._list_slots_in(value[0]):
+        if isinstance(value, list | tuple) and len(value) == 2:
+            first, second = map(self._marks_in, value)
+            if first and id(NEXT_ITEM) not in first and second == {id(NEXT_ITEM)}:
+                slots = [name for key, name in self._marks.items() if key in first]
                 return _Rows(type(value), self.make(value[0]), slots)
         items, attributes = (
             {key: self.make(part) for key, part in parts.items()}
@@ -281,8 +279,19 @@ class _PatternMaker:
         )
         return _New(type(value), items, attributes)
 
-    def _list_slots_in(self, row: Any) -> list[str]:
-        if isinstance(row, tuple):
-            return [slot for part in row for slot in self._list_slots_in(part)]
-        slot = self._marks.get(id(row), "")
-        return [slot] if slot in self._lists else []
+    def _marks_in(self, value: Any) -> set[int]:
+        if id(value) in self._marks or value is NEXT_ITEM:
+            return {id(value)}
+        if not self._can_open(value):
+            return set()
+        parts = [part for table in _parts_of(value) for part in table.values()]
+        return set().union(*map(self._marks_in, parts))
+
+    def _can_open(self, value: Any) -> bool:
+        if isinstance(value, tuple):
+            return True
+        is_function = callable(value) and not isinstance(value, torch.nn.Module)
+        if self._is_old(value) or is_function or isinstance(value, torch.Tensor):
+            return False
+        is_container = isinstance(value, (*_SEQUENCES, dict, slice))
+        return is_container or (hasattr(value, "__dict__") and not plain_text(value))

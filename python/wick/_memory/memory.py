@@ -57,12 +57,17 @@ class Start(NamedTuple):
 
 
 class MarkedForm(NamedTuple):
-    """The attributes in one form, with a mark in the place of each state's value."""
+    """The attributes in one form, with a mark in the place of each state's value.
+
+    A state that is a list holds its mark, and then NEXT_ITEM.
+    """
 
     changes: dict[Place, Any]
-    marks: dict[str, torch.Tensor]
-    lists: set[str]  # The states that hold a list, of which the mark is the one item.
+    marks: dict[str, torch.Tensor] | None  # None if they could not be put in.
     blank: dict[str, Any]  # The value of each state that it does not use.
+
+
+NEXT_ITEM = torch.empty(0)
 
 
 class Memory:
@@ -291,14 +296,16 @@ class Memory:
         forms = []
         for index, (form, slots) in enumerate(self._layouts):
             marks = {slot.name: torch.empty(0) for slot in slots}
-            lists = {
-                s.name
-                for s, c in zip(slots, form.columns, strict=True)
-                if type(c[0]) is list
-            }
-            values = [[x] if name in lists else x for name, x in marks.items()]
+            values = [
+                [mark, NEXT_ITEM] if type(column[0]) is list else mark
+                for mark, column in zip(marks.values(), form.columns, strict=True)
+            ]
             blank: dict[str, Any] = dict.fromkeys(self._all_slots())
             blank |= {FORM: index} if len(self._layouts) > 1 else {}
-            changes = form.attributes_for(values, False).changes
-            forms.append(MarkedForm(changes, marks, lists, blank))
+            try:
+                changes = form.attributes_for(values, False).changes
+            except RuntimeError:  # The form of a list's item depends on a value.
+                forms.append(MarkedForm(form.samples[-1].changes, None, blank))
+            else:
+                forms.append(MarkedForm(changes, marks, blank))
         return forms

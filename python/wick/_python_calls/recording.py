@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._detours import redirection
 from wick._python_calls.interception import diverted
 from wick._python_calls.kernel import Outcome, Unfit, local, perform, version_of
 from wick._python_calls.leaves import Leaf, Leaves
@@ -98,7 +99,7 @@ class LeafRecorder:
                 return self._record(leaf, reach, args, kwargs)
             # Eager's operators are compared with the recorded ones.
             _append_node(leaf, "", [], [], lambda _: [])
-        with self._unseen(), self._undoing():
+        with self._unseen(), self._undoing(), redirection.suspended():
             return original(*args, **kwargs)
 
     @contextlib.contextmanager
