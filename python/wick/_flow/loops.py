@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wick import _C
 from wick._flow.explorer import Explorer, Visit
 from wick._flow.merging import Choice, Leaves, Merger, Unmergeable
-from wick._flow.plan import Site
+from wick._flow.plan import MustUnroll, Site
 from wick._flow.state import Locals, Sample, State
 from wick._semantics import Semantics, Thunk, cells_of, current, using
 from wick._snapshot import MISSING
@@ -21,10 +21,6 @@ class Loop(NamedTuple):
     test: Thunk
     turn: Thunk
     own: Locals
-
-
-class MustUnroll(Unmergeable):
-    """No later turn would fare better."""
 
 
 class _TestHasEffects(MustUnroll):
@@ -41,7 +37,7 @@ class _OnExamples(Semantics):
 
 
 @contextlib.contextmanager
-def _paused() -> Iterator[None]:
+def paused() -> Iterator[None]:
     """Operators run as in eager, and traced values act as their examples."""
     _C.set_paused(True)
     try:
@@ -194,7 +190,7 @@ class _LoopRecording:
         path = _C.begin_path(self._visit.tag, True)
         try:
             try:
-                with _paused():
+                with paused():
                     while self._loop.test():
                         self._loop.turn()
             finally:
@@ -208,7 +204,7 @@ class _LoopRecording:
             _C.abandon([path])
             _C.current_log().roll_back(log_mark)
             raise MustUnroll(f"{type(error).__name__}: {error}") from None
-        with _paused():
+        with paused():
             finals = [column[-1] for column in merger.columns]
             return path, last, [v if v is ... else _C.plain(v) for v in finals]
 

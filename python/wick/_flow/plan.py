@@ -39,6 +39,14 @@ def _compares_variables_with_is(code: CodeType) -> bool:
     )
 
 
+class Unmergeable(Exception):
+    """The paths leave things that no one value can stand for."""
+
+
+class MustUnroll(Unmergeable):
+    """No later turn would fare better."""
+
+
 class TooManyPaths(BaseException):
     """Not an Exception, so that it passes the model's handlers."""
 
@@ -81,6 +89,7 @@ class Plan:
         self._to_join: set[Hashable] = set()
         self._rolled: set[Hashable] = set()
         self._given_up: dict[int, Exception] = {}
+        self._unrolled_now: set[int] = set()
 
     @property
     def only_guards(self) -> bool:
@@ -97,6 +106,10 @@ class Plan:
         if self._swaps and self._replacements:
             self._swaps.swap(self._replacements)
             self._replacements = {}
+            # The new code may no longer force the number that had a loop unrolled.
+            for tag in self._unrolled_now:
+                del self._given_up[tag]
+        self._unrolled_now.clear()
         self._is_joined = {key: True for key, yes in self._is_joined.items() if yes}
         self._is_joined |= dict.fromkeys(self._to_join, True)
         self._lines = frozenset(self._asking_lines)
@@ -151,6 +164,9 @@ class Plan:
         self.has_changed = True
         raise Outdated
 
+    def original_of(self, code: CodeType) -> CodeType:
+        return self._swaps.original_of(code) if self._swaps else code
+
     def note_asking_line(self, file: str, line: int | None) -> None:
         self._asking_lines.add((file, line))
 
@@ -181,4 +197,6 @@ class Plan:
 
     def give_up(self, tag: int, reason: Exception, *, record_again: bool) -> None:
         self.has_changed |= record_again and tag not in self._given_up
+        if tag not in self._given_up and isinstance(reason, MustUnroll):
+            self._unrolled_now.add(tag)
         self._given_up.setdefault(tag, reason)
