@@ -383,6 +383,20 @@ def test_an_item_with_two_names_is_right_or_guarded(function):
             assert __file__ in str(error)
 
 
+def test_guards_an_item_of_another_kind_and_not_the_length():
+    def forward(x):
+        rows = []
+        for row in x:
+            rows.append(row.long() if row.sum() < 100 else torch.tensor([]))
+        return torch.cat(rows)
+
+    program, _ = check_program(module_of(forward), *CALLS, *randn((9, 2)))
+    with pytest.raises(wick.GuardError, match="an item of another kind"):
+        program(torch.tensor([[1.0], [200.0]]))
+    mixed = torch.tensor([[1.0], [200.0]])
+    check_program(module_of(forward), (mixed,))
+
+
 def test_names_the_parts_of_the_items():
     program = wick.capture(module_of(returns_dicts), CALLS[0])
     assert list(program.outputs) == ["output.*.kept", "output.*.total"]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from wick import _C, _messages
 from wick._flow import frames
-from wick._flow.merging import Builder, Choice, Leaves, Merger, Unmergeable
+from wick._flow.merging import Builder, Choice, Leaves, Merger, UnlikeItems, Unmergeable
 from wick._flow.plan import Plan, Site
 from wick._flow.questions import Askers
 from wick._flow.state import NO_LOCALS, Locals, Sample, State
@@ -26,6 +26,7 @@ from wick._semantics import Thunk
 MAX_PATHS = 16
 _MAX_ANSWERS = 256
 _MAX_RECURSION = 8
+_UNLIKE_ITEM = "it adds an item of another kind to a list whose length varies"
 
 
 @dataclasses.dataclass
@@ -39,6 +40,10 @@ class Visit:
     is_loop: bool = False
     is_optional: bool = False  # For a loop that could be unrolled for all inputs.
     failure: str | None = None  # For a loop.
+    # For a loop: whether paths add unlike items to a list, and whether those that
+    # disagree with the first are left to a guard.
+    has_unlike_items: bool = False
+    keeps_one_kind: bool = False
     has_guard: bool = False
     state: State | None = None  # The start of its runs, if it has several.
     max_paths: int = MAX_PATHS
@@ -264,7 +269,9 @@ class Explorer:
                 )
             return self.go_on_alone(endings, state)
         kept = [ending for ending in endings if ending.returns]
-        merger = self.merger(state)
+        merger, loop, reason = self.merger(state), self.innermost_loop(), ""
+        if loop and loop.keeps_one_kind and self.stack[-2] is loop:
+            kept, reason = self._with_like_items(state, kept)
         try:
             self._check_joinable(visit, endings, is_whole)
             if len(kept) > 1:
@@ -273,8 +280,10 @@ class Explorer:
         except Exception as error:  # An odd object may fail as it is taken apart.
             _C.abandon([ending.path for ending in endings])
             _C.current_log().roll_back(log_mark)
+            if loop and isinstance(error, UnlikeItems):
+                loop.has_unlike_items = True
             raise Unmergeable(str(error)) from None
-        leaves = self.join_paths(endings, kept, merger, is_whole)
+        leaves = self.join_paths(endings, kept, merger, is_whole, reason)
         self.note_joined(visit)
         if len(kept) == 1:
             state.put(kept[0].sample)
@@ -282,6 +291,28 @@ class Explorer:
         state.put(build_state(leaves))
         state.put_random(kept[0].sample)
         return build_result(leaves)
+
+    def _with_like_items(
+        self, state: State, endings: list[Ending]
+    ) -> tuple[list[Ending], str]:
+        kept, reason = endings[:1], ""
+        for ending in endings[1:]:
+            try:
+                state.merge(self.merger(state), [e.sample for e in (*kept, ending)])
+            except UnlikeItems:
+                reason = f"another path could not be recorded: {_UNLIKE_ITEM}"
+                continue
+            except Exception:  # It is reported when all are merged.
+                pass
+            kept.append(ending)
+        return kept, reason
+
+    def note_unlike_item(self) -> None:
+        """A traced list is about to lose its varying length to an item."""
+        if loop := self.innermost_loop():
+            loop.has_unlike_items = True
+            if loop.keeps_one_kind:
+                _C.refuse(_UNLIKE_ITEM, "", "")
 
     def _check_joinable(
         self, visit: Visit, endings: list[Ending], is_whole: bool
@@ -372,7 +403,8 @@ class Explorer:
                 sample = state.take()
             finally:
                 _C.end_path()
-        self.refusal_count += bool(path.refusal)
+        # A loop finds out by itself whether the example's turns add an unlike item.
+        self.refusal_count += bool(path.refusal) and _UNLIKE_ITEM not in path.refusal
         return Ending(path, sample, result, error, raises)
 
     def _record(self, error: BaseException) -> bool:

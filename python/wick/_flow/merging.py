@@ -37,6 +37,10 @@ _COMPARED = (*_LITERALS, torch.device, types.MethodType, types.BuiltinMethodType
 _NEVER_COPIED = (type, torch.nn.Module, torch.Tensor, enum.Enum, types.ModuleType)
 
 
+class UnlikeItems(Unmergeable):
+    """The paths add items of different kinds to one list."""
+
+
 class Choice:
     """A variable that holds one of several unlike values. Reading it forks.
 
@@ -350,11 +354,14 @@ class Merger:
     def growing_list(self, name: str, values: list[Any], start: list[Any]) -> Builder:
         """For the contents that one old list has on each path."""
         before, self._lengths_vary = self._lengths_vary, True
+        are_unlike = _grow_by_unlike_items(start, values)
         try:
-            if _grow_by_unlike_items(start, values):
+            if are_unlike:
                 with contextlib.suppress(Unmergeable):
                     return self._rows(name, values, list)
             return self.contents(name, values)
+        except Unmergeable as error:
+            raise UnlikeItems(str(error)) if are_unlike else error from None
         finally:
             self._lengths_vary = before
 

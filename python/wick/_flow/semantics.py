@@ -9,7 +9,7 @@ from typing import Any
 from wick import _C
 from wick._flow import calls, indexing, iterables, sequences
 from wick._flow.checks import require
-from wick._flow.explorer import Explorer
+from wick._flow.explorer import Explorer, Visit
 from wick._flow.frames import instructions_from
 from wick._flow.generators import inverted
 from wick._flow.iterables import Generated, View, as_indexed
@@ -301,6 +301,16 @@ class RecordingSemantics(Semantics):
             self._turn(loop.site, loop.turn, loop.own)
             turns += 1
 
+    def _record_loop(self, loop: Loop, visit: Visit, may_peel: bool) -> None:
+        """Any count of turns with one kind of item is worth more than a few with any."""
+        try:
+            return record_loop(self.explorer, self.truth, loop, visit, may_peel)
+        except Unmergeable:
+            if visit.is_optional or not visit.has_unlike_items:
+                raise
+        visit.keeps_one_kind, visit.failure = True, None
+        return record_loop(self.explorer, self.truth, loop, visit, may_peel)
+
     def _roll(self, loop: Loop, is_optional: bool, tries_left: int) -> int:
         """Returns the tries that are left, or -1 if the loop has been recorded."""
         with self.explorer.visiting(loop.site) as visit:
@@ -308,7 +318,7 @@ class RecordingSemantics(Semantics):
             if visit.gave_up is None:
                 try:
                     may_peel = tries_left > _MAX_PEELED
-                    record_loop(self.explorer, self.truth, loop, visit, may_peel)
+                    self._record_loop(loop, visit, may_peel)
                 except Unmergeable as error:
                     self.explorer.give_up(visit, error)
                 else:

@@ -18,6 +18,7 @@ from wick._flow.item_shapes import Shape, is_mutable, put_together, shape_of
 from wick._flow.item_shapes import leaf_kind as leaf_kind
 from wick._flow.item_shapes import rebuild_tuple as rebuild_tuple
 from wick._flow.loans import ledger
+from wick._semantics import current
 from wick._traced_numbers import TracedInt
 
 
@@ -185,8 +186,11 @@ def extend(target: list[Any], items: Any) -> None:
         shared_rows(items)
     if table := _taken_in([target, items]):
         assign_list(target, table[0].followed_by(table[1]).as_list())
-    else:
-        _replace(target, [*target, *items])
+        return
+    if is_traced(target) and is_tracing():
+        semantics: Any = current()
+        semantics.explorer.note_unlike_item()
+    _replace(target, [*target, *items])
 
 
 def _replace(target: list[Any], source: list[Any]) -> None:
