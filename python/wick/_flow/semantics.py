@@ -302,7 +302,7 @@ class RecordingSemantics(Semantics):
             turns += 1
 
     def _record_loop(self, loop: Loop, visit: Visit, may_peel: bool) -> None:
-        """Any count of turns with one kind of item is worth more than a few with any."""
+        """Any count of turns with one kind of item beats a few turns with any."""
         try:
             return record_loop(self.explorer, self.truth, loop, visit, may_peel)
         except Unmergeable:
