@@ -138,6 +138,13 @@ def family_of(shape: Shape) -> Family:
     return shape[1], shape[2] if shape[0] == "fixed" else None
 
 
+def families_in(shape: Shape) -> Iterator[Family]:
+    if is_mutable(shape):
+        yield family_of(shape)
+        for inner in _inner_shapes(shape):
+            yield from families_in(inner)
+
+
 def widened(columns: Iterator[Any], shape: Shape, wider: Shape) -> Iterator[Any]:
     """Takes the columns of `shape`, and gives them for a common shape of it."""
     if is_blank(shape):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow.item_shapes import Family, Shape, contents_of, family_of, mutable_parts
+from wick._flow.item_shapes import Family, Shape, contents_of, families_in, family_of, mutable_parts
 from wick._flow.plan import Plan
 
 
@@ -69,15 +69,20 @@ class Ledger:
         self._repeated: set[Family] = set()  # An object may be in two places.
 
     def allows(self, shape: Shape) -> bool:
-        plan = self._plan
-        return plan is not None and not plan.why_given_up(
-            plan.tag(0, repr(family_of(shape)), 0)
+        return self._plan is not None and not any(
+            self._plan.why_given_up(self._plan.tag(0, repr(family), 0))
+            for family in families_in(shape)
         )
 
     def _forbid(self, family: Family) -> None:
-        assert self._plan is not None
-        tag = self._plan.tag(0, repr(family), 0)
-        self._plan.give_up(tag, ValueError("an item changes"), record_again=True)
+        plan = self._plan
+        assert plan is not None
+        reason = "an item of a list changes under one of its names"
+        tag = plan.tag(0, repr(family), 0)
+        plan.give_up(tag, ValueError(reason), record_again=True)
+        if not plan.has_changed:
+            with contextlib.suppress(RuntimeError):  # The path keeps the refusal.
+                _C.refuse(reason, "", "change a copy, and put that in the list")
 
     def family_known_for(self, part: Any) -> Family | None:
         return self._known.get(id(part), (None, None))[1]
