@@ -8,9 +8,8 @@ import linecache
 import os
 import sys
 import sysconfig
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -62,6 +61,14 @@ def syntax_of(file: str) -> ast.AST:
     return _parse("".join(linecache.getlines(file)))
 
 
+def running_frames() -> Iterator[FrameType]:
+    """From the innermost. Unlike `traceback.walk_stack`, it works out no lines."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def is_users_own(file: str) -> bool:
     """Whether a source file belongs to no installed library."""
     return not is_plumbing(file) and not _is_installed(file)
@@ -82,7 +89,7 @@ def at_instruction(code: CodeType, offset: int) -> Location:
 
 def caller_location() -> Location:
     """In the innermost running function that is not wick's."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    frames = running_frames()
     frame = next(f for f in frames if not is_wicks_own(f.f_code.co_filename))
     return at_instruction(frame.f_code, frame.f_lasti)
 
@@ -99,7 +106,7 @@ class Locator:
             else Location("<unknown>", 0, 0, 0, "", "")
         )
         self.entry = entry
-        self._known: dict[tuple[str, CodeType, int], Location] = {}
+        self._known: dict[tuple[int, int], tuple[Location, CodeType]] = {}
 
     def current(self) -> Location:
         return self._choose(self._running())
@@ -113,7 +120,7 @@ class Locator:
         return self._choose(reversed(places))
 
     def _running(self) -> Iterator[tuple[CodeType, int]]:
-        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        for frame in running_frames():
             yield frame.f_code, frame.f_lasti
 
     def _choose(self, inner_to_outer: Iterable[tuple[CodeType, int]]) -> Location:
@@ -128,8 +135,8 @@ class Locator:
                 chosen = code, offset
         if chosen is None:
             return self.definition
-        # Code objects from different files can compare equal.
-        key = (chosen[0].co_filename, *chosen)
+        # Code is slow to hash, and that of different files can compare equal.
+        key = id(chosen[0]), chosen[1]
         if key not in self._known:
-            self._known[key] = at_instruction(*chosen)
-        return self._known[key]
+            self._known[key] = at_instruction(*chosen), chosen[0]
+        return self._known[key][0]

@@ -5,18 +5,16 @@ import dis
 import functools
 import inspect
 import itertools
-import sys
-import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from wick._locations import is_plumbing, is_wicks_own, syntax_of
+from wick._locations import is_plumbing, is_wicks_own, running_frames, syntax_of
 
 
 def model_frames(entry: CodeType) -> Iterator[FrameType]:
     """From the innermost, up to `entry` and without wick's own."""
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+    for frame in running_frames():
         if frame.f_code is entry:
             return
         if not is_wicks_own(frame.f_code.co_filename):

@@ -4,6 +4,7 @@ import collections
 import inspect
 import itertools
 import os
+from collections.abc import Hashable
 from types import CodeType, FrameType
 
 from wick._flow.frames import has_a_loop, is_in_a_while, model_frames
@@ -31,6 +32,7 @@ class Askers:
         self._plan = plan
         self._entry = entry
         self._node_counts: collections.Counter[int] = collections.Counter()
+        self._noted: dict[Hashable, tuple[str, list[CodeType]]] = {}
         self.callers: dict[int, CodeType] = {}  # Of any function that has asked.
 
     def rewrite(self, code: CodeType) -> str:
@@ -38,6 +40,13 @@ class Askers:
 
     def note_question(self, frames: list[FrameType], is_bool: bool) -> str:
         """Returns why the function that asked cannot be rewritten, if it cannot."""
+        key = is_bool, *[(id(frame.f_code), frame.f_lasti) for frame in frames]
+        if key not in self._noted:
+            codes = [frame.f_code for frame in frames]  # Keeps their ids unique.
+            self._noted[key] = self._note_anew(frames, is_bool), codes
+        return self._noted[key][0]
+
+    def _note_anew(self, frames: list[FrameType], is_bool: bool) -> str:
         worthy = [frame for frame in frames if _is_worth_rewriting(frame)]
         for frame in frames if is_bool else ():
             self._plan.note_asking_line(frame.f_code.co_filename, frame.f_lineno)
