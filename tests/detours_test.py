@@ -1,5 +1,6 @@
-"""Caches, scripted functions, random generators and padded encoders."""
+"""Caches, scripted functions, random generators, hooks and padded encoders."""
 
+import contextvars
 import functools
 import random
 
@@ -220,6 +221,41 @@ def test_other_ways_to_seed_are_refused():
 
     with pytest.raises(wick.Error):
         wick.capture(module_of(directly), (torch.ones(2),))(-torch.ones(2))
+
+
+COLLECTED = contextvars.ContextVar("collected", default=None)
+
+
+class Collector(nn.Module):
+    """Installs hooks when it is first asked for its layers' outputs."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])
+
+    def install(self, layer, key):
+        def hook(module, args, output):
+            if COLLECTED.get():
+                COLLECTED.get()[key].append(output)
+
+        layer.register_forward_hook(hook)
+
+    def forward(self, x, collects):
+        if collects and not self.layers[0]._forward_hooks:
+            for layer in self.layers:
+                self.install(layer, "states")
+        found = {"states": []} if collects else {}
+        token = COLLECTED.set(found)
+        for layer in self.layers:
+            x = layer(x) if x.sum() > 0 else layer(-x)
+        COLLECTED.reset(token)
+        return x, found
+
+
+def test_a_model_may_collect_outputs_through_hooks_of_its_own():
+    calls = [(torch.randn(size, 2), True) for size in (1, 2, 3, 4, 5, 6)]
+    program, _ = check_program(Collector(), *calls)
+    assert not program.state
 
 
 def padded_encoder(**options):

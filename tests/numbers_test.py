@@ -22,6 +22,13 @@ FUNCTIONS = {
     "bits": lambda x, h, w: x * (h & w | -w ^ 3) + ~h + (w >> h % 3) + (6 & h),
     "whole": lambda x, h, w: x + (h / 4).is_integer(),
     "legacy constructor": lambda x, h, w: x + torch.Tensor([w]) + torch.IntTensor([h]),
+    "vmap": lambda x, h, w: torch.vmap(lambda row: row.flatten(1) @ x[0, 0].view(-1))(
+        x
+    ),
+    "nested vmap": lambda x, h, w: torch.vmap(
+        torch.vmap(lambda i, j: (i - j).abs() < 3, (None, 0)), (0, None)
+    )(torch.arange(h), torch.arange(w)),
+    "grad": lambda x, h, w: torch.func.grad(lambda y: (y.sin() * y).mean())(x),
     "scales": lambda x, h, w: F.interpolate(x, None, (7.1 / h, 1.5), "bicubic"),
     "one scale": lambda x, h, w: F.interpolate(x[0], scale_factor=h / 7, mode="linear"),
     "whole scale": lambda x, h, w: F.interpolate(x, scale_factor=h // 4),
@@ -44,3 +51,11 @@ def test_a_question_about_dtypes_leaves_no_guard_in_a_loop():
 
     program, _ = check_program(module_of(forward), *randn((2, 2), (40, 2)))
     assert "guard" not in str(program)
+
+
+def test_a_layer_and_a_branch_under_vmap():
+    def forward(self, x):
+        return torch.vmap(lambda row: self.layer(row) if len(row) > 2 else -row)(x)
+
+    model = module_of(forward, layer=torch.nn.Linear(2, 2))
+    check_program(model, *randn((2, 3, 2), (4, 1, 2), (1, 5, 2)))

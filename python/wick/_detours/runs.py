@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from wick._detours import caches, draws, padded_encoder, scripts, seeding
+from wick._detours import caches, draws, hooks, padded_encoder, scripts, seeding
 
 
 @contextlib.contextmanager
@@ -19,5 +19,10 @@ def as_recorded(is_recording: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
-    with as_recorded(is_recording=True), draws.without_values(), seeding.recorded():
+    with (
+        as_recorded(is_recording=True),
+        draws.without_values(),
+        seeding.recorded(),
+        hooks.with_steady_ids(),
+    ):
         yield
