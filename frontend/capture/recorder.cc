@@ -22,7 +22,15 @@ namespace {
 
 thread_local Recorder* current_recorder = nullptr;
 
-void RecordOrRun(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+void RecordOrRun(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                 torch::jit::Stack* stack) {
+  // Under `vmap` or `grad`, the transform comes back here with operators on
+  // plain tensors.
+  if (keys.has(c10::DispatchKey::FuncTorchDynamicLayerBackMode)) {
+    const c10::DispatchKeySet below(c10::DispatchKeySet::FULL_AFTER,
+                                    kRecordingKey);
+    return op.redispatchBoxed(keys & below, stack);
+  }
   OperatorLog* log = OperatorLog::Current();
   // The profiler's marks are operators too, but no part of the model.
   if (current_recorder != nullptr && log == nullptr &&

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._detours.hooks import are_twins
 from wick._detours.seeding import unrecorded_seed
 from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
 from wick._locations import is_users_own, is_wicks_own
@@ -35,7 +36,7 @@ _SERVICES |= {"threading", "_thread", "_io", "socket", "weakref"}
 
 def _same(a: Any, b: Any) -> bool:
     """Traced values count as the same: using an old one is refused anyway."""
-    if a is b:
+    if a is b or are_twins(a, b):
         return True
     if type(a) is not type(b):
         return False

@@ -10,6 +10,12 @@ def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []
     context = target[CcInfo].compilation_context
+    if getattr(ctx.rule.attr, "implementation_deps", []):
+        # buildifier: disable=native-cc-common
+        context = cc_common.merge_compilation_contexts(compilation_contexts = [context] + [
+            dep[CcInfo].compilation_context
+            for dep in ctx.rule.attr.implementation_deps
+        ])
     sources = ctx.rule.files.srcs if hasattr(ctx.rule.files, "srcs") else []
 
     flags = ctx.actions.args()

@@ -13,10 +13,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 from wick import _C, _messages
 from wick._flow import frames
 from wick._flow.merging import Builder, Choice, Leaves, Merger, Unmergeable
-from wick._flow.plan import Plan, Site
+from wick._flow.plan import MustUnroll, Plan, Site
 from wick._flow.questions import Askers
 from wick._flow.state import NO_LOCALS, Locals, Sample, State
 from wick._locations import Location, Locator, is_pytorchs
@@ -161,7 +163,10 @@ class Explorer:
         key = site if isinstance(site, str) else id(site)
         tag = self.plan.tag(outer.tag, site, outer.visits[key])
         outer.visits[key] += 1
-        self.stack.append(Visit(site, tag, self.plan.why_given_up(tag)))
+        gave_up = self.plan.why_given_up(tag)
+        if torch._C._are_functorch_transforms_active():
+            gave_up = MustUnroll("paths cannot be joined inside vmap or grad")
+        self.stack.append(Visit(site, tag, gave_up))
         try:
             yield self.stack[-1]
         finally:

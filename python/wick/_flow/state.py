@@ -1,5 +1,6 @@
 """The Python state that a stretch of the model can change."""
 
+import contextvars
 from collections.abc import Callable, Mapping, Sequence, Set
 from types import CellType, MappingProxyType
 from typing import Any, NamedTuple
@@ -64,6 +65,7 @@ class State:
         """It also covers what `outer` does, which spares walking that again."""
         self._outer_watches = ledger().live()
         roots = roots | {"an item of a list": ledger().lent_items()}
+        roots |= {"a context variable": tuple(contextvars.copy_context().values())}
         cells = {**own.live, **own.dead}
         self._snapshot: Snapshot = Snapshot.of_stretch(
             outer and outer._snapshot, roots, cells

@@ -36,6 +36,9 @@ def with_state(explorer: Explorer, start: Start, call: Thunk) -> Any:
 
 
 def _merge(memory: Memory, endings: list[Ending]) -> tuple[Merger, Any]:
+    # First, since a path that is left out for its result is no reason to keep state.
+    merger = Merger(lambda _: False, loose=True)
+    build = merger.value("the output", [ending.result for ending in endings])
     first = endings[0].sample.changes
     for ending in endings[1:]:
         changes = ending.sample.changes
@@ -44,8 +47,7 @@ def _merge(memory: Memory, endings: list[Ending]) -> tuple[Merger, Any]:
             if not place.holds_alike(*readings):
                 memory.activate()
                 raise Unmergeable(f"another path leaves {place.label} changed")
-    merger = Merger(lambda _: False, loose=True)
-    return merger, merger.value("the output", [ending.result for ending in endings])
+    return merger, build
 
 
 def record_calls(
