@@ -80,7 +80,11 @@ def transcription(name: str) -> Task:
     processor = transformers.AutoProcessor.from_pretrained(name)
     rate = processor.feature_extractor.sampling_rate
     batches = [
-        dict(processor([vowels(s, rate) for s in b], sampling_rate=rate, return_tensors="pt"))
+        dict(
+            processor(
+                [vowels(s, rate) for s in b], sampling_rate=rate, return_tensors="pt"
+            )
+        )
         for b in ([2.0], [1.0, 4.0], [0.5], [3.0, 1.5, 6.0])
     ]
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)

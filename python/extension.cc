@@ -1,6 +1,6 @@
 #include "python/bindings.h"
-#include "python/snapshot_binding.h"
 #include "python/diversion_binding.h"
+#include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.

@@ -92,15 +92,17 @@ void ShowToCollector(PyHeapTypeObject* heap_type) {
     const bool is_made = reinterpret_cast<py::detail::instance*>(self)
                              ->get_value_and_holder()
                              .holder_constructed();
-    return is_made ? py::handle(self).cast<const Holdings&>().Traverse(visit, arg)
-                   : 0;
+    return is_made
+               ? py::handle(self).cast<const Holdings&>().Traverse(visit, arg)
+               : 0;
   };
 }
 
 }  // namespace
 
 void BindSnapshot(py::module_& module) {
-  py::class_<Holdings>(module, "Holdings", py::custom_type_setup(ShowToCollector))
+  py::class_<Holdings>(module, "Holdings",
+                       py::custom_type_setup(ShowToCollector))
       .def(py::init<>())
       .def("add",
            [](Holdings& self, int kind, py::object owner, py::object name) {

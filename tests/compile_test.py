@@ -104,7 +104,7 @@ class Guarded(nn.Module):
         self.total += x.add_(torch.rand_like(x)).sum()
         positives = int((x > 0).sum())
         assert self.calls != 5, "the fifth call"
-        return x.sum() * float(np.sqrt(positives)) + self.total + self.calls
+        return x.sum() * float(np.arange(positives).std()) + self.total + self.calls
 
 
 def test_a_failed_guard_loses_and_repeats_nothing():
@@ -148,6 +148,7 @@ def test_the_model_owns_its_state():
         if step == 2:
             assert_same(model(x), twin(x))
         if step == 4:
+            assert len(compiled.programs) == 1
             model.cache = twin.cache = None
             model.sums, twin.sums, model.note = [], [], "kept"
         assert_same_call(compiled, twin, x)
@@ -156,7 +157,6 @@ def test_the_model_owns_its_state():
         assert_same(model.state_dict(), twin.state_dict())
     assert (model.was_called, model.note) == (True, "kept")
     assert model.norm.running_mean is buffer
-    assert len(compiled.programs) == 1
 
 
 def test_leaves_what_the_model_only_sets():

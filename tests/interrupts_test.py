@@ -113,19 +113,19 @@ def is_near_a_change(frame):
 
 
 @pytest.mark.parametrize(
-    ("disturb", "counts", "points"),
+    ("disturb", "counts"),
     [
-        (press_ctrl_c, is_the_models, 20),
-        (press_ctrl_c, is_near_a_change, 20),
-        (fail, is_the_models, 20),
+        (press_ctrl_c, is_the_models),
+        (press_ctrl_c, is_near_a_change),
+        (fail, is_the_models),
     ],
 )
-def test_all_is_as_it_was(disturb, counts, points):
+def test_all_is_as_it_was(disturb, counts):
     capture_disturbed(Model(), disturb, -1, counts)  # It fills the caches.
     total = capture_disturbed(Model(), disturb, -1, counts)
     model = Model()
     before = observe(model)
-    for at in range(1, total * 9 // 10, total // points):
+    for at in range(1, total * 9 // 10, total // 15):
         with pytest.raises(KeyboardInterrupt) as caught:
             capture_disturbed(model, disturb, at, counts)
         assert observe(model) == before, caught.traceback

@@ -1,5 +1,6 @@
 """What cannot be captured, or is declared a leaf, stays a Python call."""
 
+import copy
 import dataclasses
 import functools
 import random
@@ -279,3 +280,40 @@ def test_checks_each_result_and_passes_errors_on():
     assert_same(program(X), X + 1)
     with pytest.raises(KeyError, match="too large"):
         wick.capture(module_of(forward), (X + 50,), leaves=[moody])
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.generator, self.layer = np.random.default_rng(0), nn.Linear(3, 3)
+
+    def noise_like(self, x):
+        return torch.from_numpy(self.generator.random(x.shape, "f4"))
+
+    def forward(self, x):
+        return self.layer(x) + self.noise_like(x)
+
+
+def test_an_object_that_cannot_be_rebuilt_stays_live():
+    model = Noisy()
+    twin = copy.deepcopy(model)
+    program = wick.capture(model, (X,), leaves=[model.noise_like])
+    assert_same([program(X), model(X)], [twin(X), twin(X)])
+    with pytest.raises(wick.FileError, match="a Generator"):
+        program.save("m.wick")
+    with pytest.raises(wick.CaptureError, match="belongs to the captured instance"):
+        wick.capture(model, (X,), leaves=[Noisy.noise_like], specialize=False)
+
+
+def test_a_leaf_may_count_in_a_closure():
+    calls = 0
+
+    def count(x):
+        nonlocal calls
+        calls += 1
+        return x * calls
+
+    model = module_of(lambda x: count(x) + count(x))
+    program = wick.capture(model, (X,), leaves=[count])
+    assert_same([program(X), program(X)], [X * 3, X * 7])
+    assert program.matches(model).reason == ""

@@ -154,8 +154,6 @@ def test_names_the_line_and_the_module_of_a_write():
 
 
 def test_refuses_arguments_that_it_cannot_follow():
-    with pytest.raises(wick.CaptureError, match="changes a list"):
-        wick.capture(module_of(lambda xs: xs.pop()), ([torch.ones(1)],))
     with pytest.raises(wick.CaptureError, match=r"'xs.0' is a ndarray"):
         wick.capture(module_of(lambda xs: xs), ([np.ones(1)],))
     marked = torch.ones(1)

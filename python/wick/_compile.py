@@ -123,7 +123,9 @@ class _Cache:
         if isinstance(parts, str) or state is None:
             # Another thread may have changed the model during the capture.
             return model(*args, **kwargs) if is_new else _NOT_RUN
-        if torch.is_grad_enabled() and _any_requires_grad(entry.weights, tensors_in(state)):
+        if torch.is_grad_enabled() and _any_requires_grad(
+            entry.weights, tensors_in(state)
+        ):
             return self._in_eager(model, args, kwargs)
         undo = Undo(program, (args, kwargs, state))
         try:

@@ -65,6 +65,12 @@ def in_brief(error: object) -> str:
     return ": ".join(lines[:1] + why)
 
 
+def with_module_path(diagnostic: str, path: str = "self") -> str:
+    """For one that may give a file and a line alone."""
+    place = r"\A(.*\n  \S.*?:\d+(?::\d+)?)(?= \(|$)"
+    return re.sub(place, lambda m: f"{m[1]}, in {path}", diagnostic, flags=re.MULTILINE)
+
+
 @functools.cache
 def input_error_like(name: bytes) -> type[InputError]:
     """For a model's own `raise`: an InputError that is that built-in exception too."""

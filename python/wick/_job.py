@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 
 from wick import _C, _interrupts
 from wick._check import Outcome, find_difference, log_as_recorded, observe
-from wick._errors import CaptureError, Error, GuardError, in_brief
+from wick._errors import CaptureError, Error, GuardError, in_brief, with_module_path
 from wick._example import Example
 from wick._flow.plan import Outdated, Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
@@ -290,14 +291,15 @@ class Job:
                     self._check_later_calls(instance)
         finally:
             if has_departed:  # This names a line, and so is the better error.
-                self._check_operators(logs)
+                self._check_operators(program, logs)
 
-    def _check_operators(self, logs: list[_C.OperatorLog]) -> None:
+    def _check_operators(self, program: Program, logs: list[_C.OperatorLog]) -> None:
         with self._in_eager():
             for method, log in zip(self._methods, logs, strict=True):
                 again = log_as_recorded(method.function, method.examples[0])
                 if departure := log.find_departure(again):
-                    raise CaptureError(departure) from None
+                    path = _module_at(departure, program)
+                    raise CaptureError(with_module_path(departure, path)) from None
 
     def _check_later_calls(self, instance: Program) -> None:
         """Runs the examples once more, on the state that they have left."""
@@ -335,6 +337,14 @@ class Job:
             "look for what no operator shows: seeding, the time, or a test of "
             "type(), of identity or of the grad mode",
         )
+
+
+def _module_at(diagnostic: str, program: Program) -> str:
+    """The module of the first node at the place that it names."""
+    place = re.search(r"^  (\S.*?)(:\d+:\d+) ", diagnostic, re.MULTILINE)
+    pattern = re.escape(f'"{place[1]}"{place[2]}') if place else "(?!)"
+    node = re.search(rf" at (self[^ @]*)\S* {pattern}\b", str(program))
+    return node[1] if node else "self"
 
 
 def _are_alike(ours: list[Recording], theirs: list[Recording]) -> bool:

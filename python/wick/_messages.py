@@ -45,7 +45,11 @@ def _assigned_name(node: ast.AST) -> str | None:
     targets = node.targets if isinstance(node, ast.Assign) else []
     if isinstance(node, ast.AugAssign | ast.AnnAssign):
         targets = [node.target]
-    return targets[0].id if len(targets) == 1 and isinstance(targets[0], ast.Name) else None
+    return (
+        targets[0].id
+        if len(targets) == 1 and isinstance(targets[0], ast.Name)
+        else None
+    )
 
 
 def _pieces_of_text(value: ast.AST | None) -> list[ast.AST]:

@@ -14,7 +14,7 @@ import torch
 
 from wick import _C, _interrupts
 from wick._check import seeded
-from wick._errors import CaptureError
+from wick._errors import CaptureError, with_module_path
 from wick._example import Example
 from wick._flow.explorer import Ending, Explorer
 from wick._flow.frames import model_frames
@@ -230,7 +230,7 @@ def record(
             program = _run(recorder, explorer, method, copies, trace_bools, start)
         except Exception as error:
             if recorder.refusal():
-                raise CaptureError(recorder.refusal()) from None
+                raise CaptureError(with_module_path(recorder.refusal())) from None
             if method.witness:
                 file, line, *_ = method.locator.of_error(error)
                 frames = list(traceback.walk_tb(error.__traceback__))

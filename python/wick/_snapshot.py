@@ -335,7 +335,9 @@ class Snapshot:
         self._ancestors: list[Snapshot] = parent._lineage if parent else []
         self._places: list[Place] = []
         self._holdings = _C.Holdings()
-        self._first_order: int = parent._first_order + len(parent._places) if parent else 0
+        self._first_order: int = (
+            parent._first_order + len(parent._places) if parent else 0
+        )
         self._seen: dict[int, Any] = {}
         self._variables: dict[tuple[int, str], Place] = {}
         self._pending = list(roots.items())
@@ -370,7 +372,10 @@ class Snapshot:
 
     @classmethod
     def of_stretch(
-        cls, parent: "Snapshot | None", roots: dict[str, Any], cells: dict[str, types.CellType]
+        cls,
+        parent: "Snapshot | None",
+        roots: dict[str, Any],
+        cells: dict[str, types.CellType],
     ) -> "Snapshot":
         snapshot = cls(parent, **roots)
         if parent is None:
@@ -453,7 +458,9 @@ class Snapshot:
     def _add(self, place: Place) -> None:
         place.order = self._first_order + len(self._places)
         self._places.append(place)
-        self._holdings.add(place.watched_as(), place.owner, getattr(place, "name", None))
+        self._holdings.add(
+            place.watched_as(), place.owner, getattr(place, "name", None)
+        )
 
     def _add_variable(self, label: str, owner: Any, name: str) -> None:
         if self._find_variable(owner, name) is None:

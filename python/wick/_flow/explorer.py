@@ -191,7 +191,9 @@ class Explorer:
     def take_state(self, roots: dict[str, Any], own: Locals = NO_LOCALS) -> State:
         """The start of the innermost visit's runs."""
         outer = next((v.state for v in reversed(self.stack) if v.state), None)
-        state = self.stack[-1].state = State(outer, roots, self.consumers_locals.joined(own))
+        state = self.stack[-1].state = State(
+            outer, roots, self.consumers_locals.joined(own)
+        )
         return state
 
     def merger(self, state: State, in_loop: bool = False) -> Merger:

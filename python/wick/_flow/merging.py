@@ -189,7 +189,9 @@ class Merger:
         return lambda leaves: leaves.values[index]
 
     def _keep(self, value: Any) -> Builder:
-        self.outline.append(repr(value) if type(value) in _LITERALS else type(value))
+        self.outline.append(
+            repr(value) if type(value) in _LITERALS else value.__class__
+        )
         return lambda _: value
 
     def value(self, name: str, values: list[Any], depth: int = 0) -> Builder:

@@ -22,6 +22,8 @@ def rewrite_for_capture(code: CodeType, on_locals: Callable[[], NoReturn]) -> Co
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "locals":
             owner = ast.copy_location(ast.Name(_NAME, ast.Load()), node.func)
-            node.func = ast.copy_location(ast.Attribute(owner, "read", ast.Load()), owner)
+            node.func = ast.copy_location(
+                ast.Attribute(owner, "read", ast.Load()), owner
+            )
     tree = rewrite_tree(tree, "capture")
     return compile_tree(code, tree, {_NAME: _Frame(read=on_locals)})

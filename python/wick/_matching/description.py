@@ -364,7 +364,8 @@ class Description:
                 counts = name in names and not name.startswith("__")
             else:
                 counts = self._reads.covers(name) or _is_tensor(value)
-            if counts:
+            # TorchScript stores a method there on its first use.
+            if counts and type(value) is not torch.ScriptMethod:
                 self._add(_step(label, name), value)
             else:
                 ignored.add(name)

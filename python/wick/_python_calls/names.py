@@ -50,6 +50,7 @@ class Table:
 
     def __init__(self) -> None:
         self.objects: dict[str, Any] = {}
+        self.holders: dict[str, str] = {}  # For a live object, its attribute's name.
         self._names: dict[int, str] = {}
 
     def name_of(self, value: Any) -> str:

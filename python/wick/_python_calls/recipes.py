@@ -45,6 +45,7 @@ class Packer:
         self.objects: list[Any] = []
         self.names: dict[str, None] = {}
         self._table = table
+        self._attribute = ""  # The innermost that is being packed.
         self._numbers: dict[int, int] = {}
 
     def pack(self, value: Any) -> Any:
@@ -64,7 +65,16 @@ class Packer:
         if id(value) in self._numbers:
             return ["again", self._numbers[id(value)]]
         self._number(value)
-        return self._pack_object(value) or ["named", self._name(value)]
+        if recipe := self._pack_object(value):
+            return recipe
+        self._table.holders.setdefault(self._name(value), self._attribute)
+        return ["named", self._name(value)]
+
+    def _pack_attribute(self, name: str, value: Any) -> Any:
+        outer, self._attribute = self._attribute, name
+        recipe = self.pack(value)
+        self._attribute = outer
+        return recipe
 
     def _name(self, value: Any) -> str:
         name = self._table.name_of(value)
@@ -135,7 +145,7 @@ class Packer:
         self._number(attributes)
         is_module = isinstance(value, torch.nn.Module)
         own = {
-            name: self.pack(item)
+            name: self._pack_attribute(name, item)
             for name, item in attributes.items()
             if not (is_module and _is_blank(name, item))
         }

@@ -53,7 +53,7 @@ def _append_node(
     local.rehearsed = rehearsed
     try:
         name = leaf.function.__qualname__
-        return torch.ops.python.call(name, leaf.why, recipe, written, read)
+        return torch.ops.python.call.default._op(name, leaf.why, recipe, written, read)
     finally:
         local.rehearsed = None
 
@@ -106,15 +106,19 @@ class LeafRecorder:
     def _undoing(self) -> Iterator[None]:
         """What a leaf changes outside its arguments is no state of the program."""
         generators = {k: v for k, v in roots_of(self._model).items() if k != "self"}
-        randomness, outside = Snapshot(**generators), Snapshot(**self.table.objects)
+        roots = {
+            f"{self.table.holders.get(name, '')} {index}": value
+            for index, (name, value) in enumerate(self.table.objects.items())
+        }
+        randomness, outside = Snapshot(**generators), Snapshot(**roots)
         self._is_inside = True
         try:
             yield
         finally:
             self._is_inside = False
             for place in outside.touched():
-                first = re.findall(r"\w+", place.label)[:1]
-                self.changed_names.update([getattr(place, "name", None) or first[0]])
+                # The first may be that of a class or a Python module.
+                self.changed_names.update(re.findall(r"[^\W\d]\w*", place.label)[:2])
             outside.restore()
             randomness.restore()
 
