@@ -46,7 +46,7 @@ class Job:
         self._named, self._keeps_all_writes = named, keeps_all_writes
         self._before = Snapshot.of_model(model)
         self._memory = Memory(self._before)
-        # Entries that each call sets to a new tensor: the dict, the key and the old one.
+        # Entries that each call sets anew: the dict, the key and the old tensor.
         self.overwritten: list[tuple[Any, Any, torch.Tensor]] = []
 
     @property
@@ -158,7 +158,7 @@ class Job:
     def _record(
         self, plan: Plan, trace_bools: bool, examples: _Examples, origin: Snapshot
     ) -> list[Recording]:
-        """Records from `origin` until nothing new is to be rewritten, joined or kept."""
+        """Records from `origin` until nothing more is rewritten, joined or kept."""
         memory = self._memory
         for _ in range(_MAX_RECORDINGS):
             _interrupts.deliver()
@@ -200,7 +200,8 @@ class Job:
             self._methods[0],
             "the model has more paths than capture can find",
             f"each of {_MAX_RECORDINGS} recordings has turned up another",
-            "name the arguments that choose among them in constants=, or capture its parts one by one",
+            "name the arguments that choose among them in constants=, or capture its "
+            "parts one by one",
         )
 
     def _explained(self, failure: Exception, method: Method) -> Exception:

@@ -72,7 +72,7 @@ def _gather(model: torch.nn.Module, stack: contextlib.ExitStack) -> None:
         if isinstance(module, wrappers):
             _require_full_precision(vars(module)["mixed_precision"])
         elif isinstance(module, mixins):
-            _require_full_precision(module._get_fsdp_state()._mp_policy)  # type: ignore[operator]
+            _require_full_precision(module._get_fsdp_state()._mp_policy)
     copies: dict[int, torch.nn.Parameter] = {}
 
     def whole(weight: Any) -> torch.nn.Parameter | None:

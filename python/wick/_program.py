@@ -90,8 +90,8 @@ class Program:
             if self._take_state(parts) is None:
                 raise InputError(
                     "this program cannot run on that model's state, as it comes from a "
-                    "file or the state has a form that it lacks; capture that model, or "
-                    "pass weights_of(model) to have the program keep the state"
+                    "file or the state has a form that it lacks; capture that model, "
+                    "or pass weights_of(model) to have the program keep the state"
                 )
             return self._run_on_state(parts, method, args, kwargs)
 

@@ -54,7 +54,6 @@ def _is_written_in_python(kind: type) -> bool:
     return bool(is_heap_type) and not is_native
 
 
-@functools.lru_cache(maxsize=1024)
 def is_transparent(kind: type) -> bool:
     """Whether its objects hold nothing but their items and attributes."""
     return all(k in _NATIVE_BASES or _is_written_in_python(k) for k in kind.__mro__)

@@ -6,6 +6,7 @@ import os
 import re
 import types
 import weakref
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -50,7 +51,7 @@ def plain_text(value: Any) -> str | None:
     if issubclass(kind, enum.Enum):
         return f"{kind.__qualname__}.{value.name} = {value.value!r}"
     if kind.__module__ in ("numpy", "numpy.dtypes") and kind.__name__ != "ndarray":
-        return repr(value) if kind.__hash__ else None
+        return repr(value) if isinstance(value, Hashable) else None
     if kind not in (tuple, frozenset, slice):
         return None
     parts = (value.start, value.stop, value.step) if kind is slice else value

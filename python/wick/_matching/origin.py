@@ -55,7 +55,7 @@ class Origin:
         *,
         is_specialized: bool,
     ) -> None:
-        """`unread` lists the entries that a call overwrites, although they are no state."""
+        """`unread` lists entries that each call overwrites, and that are no state."""
         self._state = state
         self._reads, self._is_specialized = reads, is_specialized
         self._instance = weakref.ref(model)
@@ -136,7 +136,7 @@ class Origin:
     def find(self, model: torch.nn.Module) -> Parts | str:
         """The model's parts, or else why it does not match."""
         _, watch = self._watches.get(id(model), (None, None))
-        picked = watch and watch.pick(model)
+        picked = watch.pick(model) if watch else None
         if picked is None:
             if model is not self._instance() and (reason := self._why_one_instance()):
                 return reason
@@ -192,7 +192,7 @@ class FileOrigin:
 
     def find(self, model: torch.nn.Module) -> Parts | str:
         watch = self._watches.get(model)
-        picked = watch and watch.pick(model)
+        picked = watch.pick(model) if watch else None
         if picked is None:
             description = Description(
                 model,

@@ -52,8 +52,8 @@ class Packer:
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value
-        if isinstance(value, TracedNumber):
-            if value.__class__ is bool:
+        if issubclass(kind, TracedNumber):
+            if isinstance(value, bool):
                 return bool(value)
             return ["number", self._add(as_tensor(value))]
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
