@@ -2,6 +2,10 @@
 
 import copy
 import gc
+import inspect
+import subprocess
+import sys
+import textwrap
 import types
 import weakref
 
@@ -245,10 +249,27 @@ def test_one_program_serves_every_instance(pipeline, is_saved):
     other.blocks.a.slope = 0.1
     with pytest.raises(wick.InputError, match=r"self\.blocks\.a"):
         program(other, x)
+    assert "mask" in program.weights_of(other)
     with pytest.raises(wick.InputError, match=r"lack 'mean'(.|\n)*weights_of"):
         program(other.state_dict(), x)
     with pytest.raises(wick.InputError, match="first argument"):
         program(x)
+
+
+def test_a_file_knows_the_model_in_another_process():
+    def build(slope):
+        return nn.Sequential(nn.Linear(3, 3), nn.LeakyReLU(slope))
+
+    wick.capture(build(0.5), (X,), specialize=False).save("m.wick")
+    script = f"""
+import pytest, torch, wick
+from torch import nn
+{textwrap.dedent(inspect.getsource(build))}
+program, model, x = wick.load("m.wick"), build(0.5), torch.randn(4, 3)
+torch.testing.assert_close(program(model, x), model(x))
+pytest.raises(wick.InputError, program, build(0.1), x).match("self.1 is not")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_equal_layers_with_equal_hooks_share_a_program():

@@ -82,7 +82,12 @@ class Program:
                 "this program was captured with specialize=False, so its first "
                 "argument is a model, or a dict of that model's weights"
             )
-        parts = self._require_parts(owner)
+        parts = self._parts_of(owner)
+        if isinstance(parts, str):
+            raise InputError(
+                f"this program may not be right for that model: {parts}; capture that "
+                "model too, or pass weights_of(model) if only its weights matter"
+            )
         args = _detached(parts.weights), *args[1:]
         if not self._native.get_state():
             return self._run(self._native, method, args, kwargs)
@@ -127,23 +132,13 @@ class Program:
         return result
 
     def _parts_of(self, model: torch.nn.Module) -> Parts | str:
-        if not isinstance(model, torch.nn.Module):
-            raise TypeError(f"a model is an nn.Module, not a {type(model).__name__}")
+        _require_module(model)
         if isinstance(self._origin, str):
             return self._origin
         parts = self._origin.find(model)
         if isinstance(parts, str) or self._checksums is None:
             return parts
         return self._checksums.find_change() or parts
-
-    def _require_parts(self, model: torch.nn.Module) -> Parts:
-        parts = self._parts_of(model)
-        if isinstance(parts, str):
-            raise InputError(
-                f"this program is not right for that model: {parts}; capture that "
-                "model too"
-            )
-        return parts
 
     def matches(self, model: torch.nn.Module) -> Match:
         """Whether it still does what `model` does, state aside, and if not, why.
@@ -156,13 +151,20 @@ class Program:
         return Match(_FROM_A_FILE if isinstance(self._origin, FileOrigin) else "")
 
     def weights_of(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
-        """The tensors that it takes from `model`, after `specialize=False`."""
-        if self._weight_keys is None:
+        """The tensors that it takes from `model`, after `specialize=False`.
+
+        It does not ask whether the rest of the model matches.
+        """
+        _require_module(model)
+        if self._weight_keys is None or isinstance(self._origin, str):
             raise InputError(
                 "this program holds its own weights; capture the model with "
                 "specialize=False"
             )
-        return {k: x.detach() for k, x in self._require_parts(model).weights.items()}
+        tensors = dict(model.named_parameters(remove_duplicate=False))
+        tensors |= self._origin.tensors_of(model)
+        weights = _weight_inputs.select(tensors, self._weight_keys, ())
+        return {key: weight.detach() for key, weight in weights.items()}
 
     @property
     def methods(self) -> list[str]:
@@ -260,6 +262,11 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<wick.Program ({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
+
+
+def _require_module(model: Any) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"a model is an nn.Module, not a {type(model).__name__}")
 
 
 def _detached(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

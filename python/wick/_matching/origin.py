@@ -112,7 +112,7 @@ class Origin:
     def own_tensors(self) -> dict[str, torch.Tensor]:
         """By key, until `settle`."""
         assert self._first is not None
-        return {_key_of(label): x for label, x in self._first.weights.items()}
+        return _by_key(self._first)
 
     def for_a_file(self) -> str:
         """Until `settle`. What `FileOrigin` takes."""
@@ -140,13 +140,7 @@ class Origin:
         if picked is None:
             if model is not self._instance() and (reason := self._why_one_instance()):
                 return reason
-            description = Description(
-                model,
-                self._reads,
-                lambda label, _: self._state_keys.get(label, _NO_KEYS),
-                is_specialized=self._is_specialized,
-                others=self._others,
-            )
+            description = self._describe(model)
             if difference := find_difference(self._facts, description.facts):
                 return difference
             self._remember(model, description)
@@ -157,6 +151,18 @@ class Origin:
             weights,
             self._state,
             [next(found) if x else same for x, same in self._anchors],
+        )
+
+    def tensors_of(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+        return _by_key(self._describe(model))
+
+    def _describe(self, model: torch.nn.Module) -> Description:
+        return Description(
+            model,
+            self._reads,
+            lambda label, _: self._state_keys.get(label, _NO_KEYS),
+            is_specialized=self._is_specialized,
+            others=self._others,
         )
 
     def _why_one_instance(self) -> str:
@@ -194,12 +200,7 @@ class FileOrigin:
         watch = self._watches.get(model)
         picked = watch.pick(model) if watch else None
         if picked is None:
-            description = Description(
-                model,
-                self._reads,
-                lambda label, _: self._ignored.get(label, _NO_KEYS),
-                is_specialized=False,
-            )
+            description = self._describe(model)
             digests = _digests(description)
             for owner in (*self._digests, *digests):
                 if digests.get(owner) != self._digests.get(owner):
@@ -210,13 +211,24 @@ class FileOrigin:
                 self._watches[model] = watch
         return Parts(dict(zip(self._weight_keys, picked, strict=True)), None, [])
 
+    def tensors_of(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+        return _by_key(self._describe(model))
+
+    def _describe(self, model: torch.nn.Module) -> Description:
+        return Description(
+            model,
+            self._reads,
+            lambda label, _: self._ignored.get(label, _NO_KEYS),
+            is_specialized=False,
+        )
+
 
 def _holds_globals(anchor: Any, keys: Set[Any] | None) -> bool:
     return keys is not None and type(anchor) is dict and "__builtins__" in anchor
 
 
-def _key_of(label: str) -> str:
-    return label.removeprefix("self.")
+def _by_key(description: Description) -> dict[str, torch.Tensor]:
+    return {label.removeprefix("self."): x for label, x in description.weights.items()}
 
 
 def _label_of(key: str) -> str:
