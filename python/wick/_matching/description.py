@@ -54,7 +54,6 @@ def _is_written_in_python(kind: type) -> bool:
     return bool(is_heap_type) and not is_native
 
 
-@functools.lru_cache(maxsize=1024)
 def is_transparent(kind: type) -> bool:
     """Whether its objects hold nothing but their items and attributes."""
     return all(k in _NATIVE_BASES or _is_written_in_python(k) for k in kind.__mro__)
@@ -364,7 +363,8 @@ class Description:
                 counts = name in names and not name.startswith("__")
             else:
                 counts = self._reads.covers(name) or _is_tensor(value)
-            if counts:
+            # TorchScript stores a method there on its first use.
+            if counts and type(value) is not torch.ScriptMethod:
                 self._add(_step(label, name), value)
             else:
                 ignored.add(name)

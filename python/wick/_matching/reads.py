@@ -68,7 +68,7 @@ def _steps(code: CodeType) -> list[tuple[str, int]]:
 
 def _looks_up_a_literal(arguments: list[tuple[str, int]]) -> bool:
     """For the steps after `getattr` is loaded."""
-    starts = []
+    starts: list[str] = []
     for operation, count in arguments:
         if operation not in _PLAIN_LOADS:
             is_call = operation == "PRECALL" and count == len(starts)
@@ -125,7 +125,8 @@ def _variables_along(
 
 def find_reads(ran: Iterable[tuple[CodeType, dict[str, Any]]]) -> Reads:
     """`ran` holds each function's code, and its globals."""
-    reads, variables = Reads(), {}
+    reads = Reads()
+    variables: dict[tuple[int, str], Variable] = {}
     for function, scope in ran:
         file = function.co_filename
         is_trusted, is_users = is_plumbing(file), is_users_own(file)

@@ -13,7 +13,7 @@ Handler = Callable[[types.FunctionType, tuple[Any, ...], dict[str, Any]], Any]
 
 
 def _diversion(code: types.CodeType, handle: Callable[..., Any]) -> types.CodeType:
-    """Code that calls `handle`, with as many free variables as `code` has."""
+    """Code that calls `handle`, with the free variables of `code`."""
     free = ", ".join(f"free{index}" for index in range(len(code.co_freevars)))
     text = (
         f"def outer({free}):\n"
@@ -23,7 +23,7 @@ def _diversion(code: types.CodeType, handle: Callable[..., Any]) -> types.CodeTy
     )
     (diverted,) = children(*children(compile(text, __file__, "exec")))
     constants = tuple(handle if c == "handle" else c for c in diverted.co_consts)
-    return diverted.replace(co_consts=constants)
+    return diverted.replace(co_consts=constants, co_freevars=code.co_freevars)
 
 
 @contextlib.contextmanager
