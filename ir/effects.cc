@@ -163,6 +163,8 @@ Effects EffectsOfOperator(const Node& node) {
       (Lists(kUndeclaredViews, name) || (schema->is_composite && !is_fresh))) {
     effects.aliased = TensorsOf(node);
   }
+  // Its schema hides that `self` takes over the source's memory.
+  if (name == "set_") effects.aliased = TensorsOf(node);
   effects.may_copy = schema->is_composite && !effects.aliased.empty() &&
                      effects.written.empty();
   effects.draws_random = schema->is_seeded && !is_off;

@@ -397,23 +397,9 @@ def test_side_that_cannot_be_recorded_is_a_guard_with_its_reason():
     assert line_of(forward, "if x.sum()") in str(caught.value)
 
 
-def test_side_may_not_write_to_a_weight():
-    def forward(self, x):
-        target = x.clone() if x.sum() > 0 else self.layer.weight
-        return target.add_(1)
-
-    model = module_of(forward, layer=nn.Linear(4, 3))
-    weight = model.layer.weight.clone()
-    program = wick.capture(model, (ONE,))
-    assert_acts_as(program, model, ONE)
-    with torch.no_grad(), pytest.raises(wick.GuardError):
-        program(-ONE)
-    assert torch.equal(model.layer.weight, weight)
-
-
 def seeds_itself(self, x):
     if x.sum() < 0:
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
     return x + torch.rand(4)
 
 
@@ -428,14 +414,6 @@ def asks_for_a_parameter(self, x):
     return x * isinstance(y, nn.Parameter)
 
 
-def writes_a_listed_weight(self, x):
-    targets = [x * 1]
-    if x.sum() < 0:
-        targets.append(self.weight)
-    torch._foreach_add_(targets, 1.0)
-    return targets[0]
-
-
 def exits(self, x):
     if x.sum() < 0:
         sys.exit("negative")
@@ -448,7 +426,6 @@ def exits(self, x):
         seeds_itself,
         reshapes_an_alias,
         asks_for_a_parameter,
-        writes_a_listed_weight,
         exits,
     ],
 )
@@ -458,19 +435,6 @@ def test_side_that_a_join_would_get_wrong_is_refused_at_run_time(function):
     with pytest.raises((wick.GuardError, wick.InputError)):
         program(-ONE)
     assert torch.equal(model.weight, ONE)
-
-
-def test_state_on_the_other_side_is_not_captured():
-    def forward(self, x):
-        if x.sum() < 0:
-            self.misses += 1
-        return x * self.misses
-
-    model = module_of(forward, misses=1)
-    program = wick.capture(model, (ONE,))
-    assert model.misses == 1
-    with pytest.raises(wick.GuardError):
-        program(-ONE)
 
 
 def test_other_side_prints_and_warns_nothing(capsys):

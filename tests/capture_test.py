@@ -124,7 +124,7 @@ def test_every_answer_that_python_can_take_is_kept(name):
 
 
 GUARDED = {
-    "numpy": lambda x: x * float(np.sqrt(x.shape[0])),
+    "numpy": lambda x: x * float(np.cbrt(x.shape[0])),
     "hash": lambda x: x * {2: 5.0}.get(x.shape[0], 1.0),
     "text": lambda x: x * {"k4": 5.0}.get(f"k{x.shape[0]}", 1.0),
     "returned_text": lambda x: x * len(str(x.shape).strip("torch.Size([2")),

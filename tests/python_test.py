@@ -106,14 +106,24 @@ def generator_that_is_left_early(x):
     return x * 2 if found is None else x + found
 
 
-def test_a_generator_that_is_resumed_after_a_break_is_not_closed():
-    def forward(x):
-        rows = rows_above(x * 1, 0)
-        for row in rows:
-            if row.sum() > 1:
-                break
-        return torch.cat([x, *rows])
+def resumes_by_name(x):
+    rows = rows_above(x * 1, 0)
+    for row in rows:
+        if row.sum() > 1:
+            break
+    return torch.cat([x, *rows])
 
+
+def resumes_through_a_call(x):
+    held = {"rows": rows_above(x * 1, 0)}
+    for row in held.get("rows"):
+        if row.sum() > 1:
+            break
+    return torch.cat([x, *held["rows"]])
+
+
+@pytest.mark.parametrize("forward", [resumes_by_name, resumes_through_a_call])
+def test_a_generator_that_is_resumed_after_a_break_is_not_closed(forward):
     model = module_of(forward)
     x = torch.tensor([[0.5], [2.0], [3.0]])
     program = wick.capture(model, (x,))

@@ -98,7 +98,7 @@ def reshapes_an_alias(self, x):
 
 
 def assigns_data(self, x):
-    self.total.data = x
+    self.total.data = x.double()
     return x
 
 

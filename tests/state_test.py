@@ -173,6 +173,28 @@ def test_a_write_on_a_path_that_the_example_does_not_take():
     check_calls(module_of(forward, scale=torch.ones(4), shift=torch.zeros(4)))
 
 
+def test_a_write_to_what_is_a_weight_on_another_path():
+    def forward(self, x):
+        target = x[0].clone() if x.size(0) == 2 else self.one
+        targets = [x[0] * 1]
+        if x.size(0) == 3:
+            targets.append(self.other)
+        torch._foreach_add_(targets, 1.0)
+        return target.add_(1) + self.one * self.other
+
+    weights = [nn.Parameter(torch.ones(4), requires_grad=False) for _ in range(2)]
+    check_calls(module_of(forward, one=weights[0], other=weights[1]))
+
+
+def test_a_count_that_only_another_path_keeps():
+    def forward(self, x):
+        if x.size(0) > 2:
+            self.misses += 1
+        return x * self.misses
+
+    check_calls(module_of(forward, misses=1))
+
+
 def test_a_write_after_a_branch_that_may_replace_the_tensor():
     def forward(self, x):
         if x.size(0) == 2:
@@ -270,6 +292,46 @@ def test_writes_through_data_and_attributes_of_a_buffer():
         return x * self.total * self.marked.calls
 
     check_calls(module_of(forward, total=torch.zeros(4), marked=torch.zeros(1)))
+
+
+def test_assignments_to_data():
+    def forward(self, x):
+        before = self.mean.clone()
+        self.mean.data = 0.9 * self.mean.data + 0.1 * x.mean(0)
+        self.mean.mul_(2)
+        self.codes.weight.data = self.codes.weight * 0.5 + x[0]
+        return self.codes(x) + self.mean - before
+
+    check_calls(module_of(forward, mean=torch.ones(4), codes=nn.Linear(4, 4)))
+
+
+def test_data_that_is_set_to_a_constant_and_then_written():
+    def forward(self, x):
+        self.total.data = torch.ones(4) * 2
+        return self.total.add_(x[0]).clone()
+
+    check_calls(module_of(forward, total=torch.ones(4)))
+
+
+def test_a_deque_that_a_call_makes():
+    def forward(self, x):
+        if self.window is None:
+            self.window = collections.deque(maxlen=2)
+        self.window.append(x.sum(0))
+        return sum(self.window)
+
+    check_calls(module_of(forward, window=None))
+
+
+def test_a_model_that_knows_an_argument_again_is_refused():
+    def forward(self, x):
+        if x is not self.source:
+            self.source, self.position = x, 0
+        self.position += 1
+        return x * self.position
+
+    with pytest.raises(wick.CaptureError, match="knows it again"):
+        wick.capture(module_of(forward, source=None, position=0), SIZES[0])
 
 
 def test_a_stored_view_of_written_memory_is_refused():

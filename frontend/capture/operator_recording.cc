@@ -212,10 +212,14 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
     arguments[0] = recorder_.InternLiteral(arguments[0].toTensor());
   }
   if (schema_->base_name == kSetDataCheck) {
+    // As a state, it will be a traced tensor, which records the assignment.
+    recorder_.host_.RequestState({arguments[0].toTensor()});
     trace_.Refuse(
         "the model assigns to a tensor's `.data`, or converts a module as it "
         "runs",
-        "", "use a new variable, or convert the module before capture");
+        "",
+        "use `.data.copy_()` or a new variable, or convert the module before "
+        "capture");
   }
   std::vector<Operand> operands;
   for (const c10::Argument& declared : schema_->handle->schema().arguments()) {

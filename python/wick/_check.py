@@ -32,9 +32,10 @@ def seeded() -> Iterator[None]:
         yield
 
 
-def observe(function: Callable[..., Any], example: Example) -> Outcome:
+def observe(function: Callable[..., Any], given: Example | Outcome) -> Outcome:
+    """Calls it on a copy of an example, or on the very objects of an earlier call."""
     with torch.inference_mode(False), torch.no_grad(), seeded():
-        args, kwargs = example.copy()
+        args, kwargs = given.arguments if isinstance(given, Outcome) else given.copy()
         log = _C.OperatorLog()
         with padded_encoder.checked(), log:
             result = function(*args, **kwargs)

@@ -64,6 +64,13 @@ class Job:
             try:
                 return self._run_with_plans(f"as state, {in_brief(error)}")
             except CaptureError as plainer:
+                if isinstance(error, TooManyForms):
+                    raise self._refusal(
+                        self._methods[0],
+                        "the model keeps something from call to call that a program cannot",
+                        str(error),
+                        "keep tensors and numbers there, in a list if their count grows",
+                    ) from None
                 raise (error if isinstance(error, Exception) else plainer) from None
 
     def _run_with_plans(self, excuse: str = "") -> Program:
@@ -303,19 +310,35 @@ class Job:
                     raise CaptureError(with_module_path(departure, path)) from None
 
     def _check_later_calls(self, instance: Program) -> None:
-        """Runs the examples once more, on the state that they have left."""
+        """Runs the examples again, on the state that they have left."""
         for method in self._methods:
             try:
                 eager = observe(method.function, method.examples[0])
             except Exception:  # As when a cache is full.
                 return
-            self._compare_on_example(instance, method, eager, "a second call with")
+            ours = self._compare_on_example(
+                instance, method, eager, "a second call with"
+            )
+            # The model may know an argument again, by its identity.
+            try:
+                eager = observe(method.function, eager)
+                with torch._C._DisableAutocast():
+                    ours = observe(instance.method(method.name), ours)
+            except Exception:  # The call before may have changed their form.
+                return
+            if difference := find_difference(ours, eager):
+                raise self._refusal(
+                    method,
+                    "the model keeps an argument, and knows it again on a later call",
+                    f"on a second call with the same objects, {difference}",
+                    "keep only what is computed from it, and pass a flag for a new input",
+                )
 
     def _compare_on_example(
         self, instance: Program, method: Method, eager: Outcome, when: str = ""
-    ) -> None:
+    ) -> Outcome:
         try:
-            self._compare(instance, method, method.examples[0], eager)
+            return self._compare(instance, method, method.examples[0], eager)
         except CaptureError:
             raise
         except Error as error:
@@ -324,11 +347,12 @@ class Job:
 
     def _compare(
         self, instance: Program, method: Method, example: Example, eager: Outcome
-    ) -> None:
+    ) -> Outcome:
         with torch._C._DisableAutocast():
             ours = observe(instance.method(method.name), example)
             if difference := find_difference(ours, eager):
                 raise self._difference(method, difference)
+        return ours
 
     def _difference(self, method: Method, difference: str) -> CaptureError:
         return self._refusal(

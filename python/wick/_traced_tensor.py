@@ -138,11 +138,18 @@ class TracedTensor(torch.Tensor):
 
     @data.setter
     def data(self, other: torch.Tensor) -> None:
-        _C.refuse(
-            "the model assigns to a tensor's `.data`",
-            "",
-            "use a new variable, or an in-place operator such as copy_()",
-        )
+        if (other.dtype, other.device, other.dim()) != (
+            self.dtype,
+            self.device,
+            self.dim(),
+        ):
+            _C.refuse(
+                "the model gives a tensor's `.data` another dtype, device or rank",
+                "",
+                "use a new variable, or convert the module before capture",
+            )
+        with torch.no_grad():
+            torch.ops.aten.set_.source_Tensor(self, other)
 
     def __getitem__(self, index: Any) -> torch.Tensor:
         return torch.Tensor.__getitem__(*select_traced(self, index))

@@ -93,10 +93,10 @@ def is_in_a_while(code: CodeType, file: str, line: int) -> bool:
     )
 
 
-def _named_by(expression: ast.expr, frame: FrameType) -> Any:
+def named_by(expression: ast.expr, frame: FrameType) -> Any:
     """What a dotted name stands for, as far as that shows without running code."""
     if isinstance(expression, ast.Attribute):
-        owner = _named_by(expression.value, frame)
+        owner = named_by(expression.value, frame)
         return inspect.getattr_static(owner, expression.attr, None)
     name = getattr(expression, "id", "")
     return frame.f_locals.get(name, frame.f_globals.get(name))
@@ -131,7 +131,7 @@ def _catches(node: ast.Try | ast.With, kind: type, frame: FrameType) -> bool:
         if ast.unparse(maker).endswith("suppress"):
             if any(_may_catch(argument, kind, frame) for argument in arguments):
                 return True
-        elif _may_swallow(_named_by(maker, frame)):
+        elif _may_swallow(named_by(maker, frame)):
             return True
     return False
 

@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
 from wick._code_objects import CodeMap
-from wick._flow.frames import model_frames
+from wick._flow.frames import model_frames, named_by
 from wick._function_compiler import function_in
 from wick._locations import syntax_of
 from wick._rewriter import (
@@ -115,22 +115,21 @@ def can_be_inverted(generator: Any) -> bool:
     return _inverted_code(generator, False) is not None
 
 
-def _is_made_for_the_loop() -> bool:
+def _is_made_for_the_loop(generator: Any) -> bool:
     """Whether nothing can resume the generator after the running loop has left it."""
     semantics: Any = current()
     frame = next(model_frames(semantics.explorer.locator.entry))
-    loops = [
-        node
+    sources = [
+        node.iter if isinstance(node, ast.For) else node.value
         for node in ast.walk(syntax_of(frame.f_code.co_filename))
-        if getattr(node, "lineno", None) == frame.f_lineno
-        and isinstance(node, ast.For | ast.YieldFrom)
+        if isinstance(node, ast.For | ast.YieldFrom) and node.lineno == frame.f_lineno
     ]
-    sources = [n.iter if isinstance(n, ast.For) else n.value for n in loops]
-    while sources and isinstance(sources[0], ast.Call):
-        called = ast.unparse(sources[0].func)
-        if called not in ("enumerate", "iter") or not sources[0].args:
-            return True
-        sources = sources[0].args
+    while len(sources) == 1 and isinstance(sources[0], ast.Call):
+        if ast.unparse(sources[0].func) != "enumerate":
+            called = named_by(sources[0].func, frame)
+            called = getattr(called, "__func__", called)
+            return getattr(called, "__code__", None) is generator.gi_code
+        sources = sources[0].args[:1]
     return False
 
 
@@ -139,7 +138,7 @@ def inverted(
 ) -> Callable[[Callable[[Any], None]], None] | None:
     """Uses up the generator, and returns what gives its items to a loop's body."""
     code = _inverted_code(generator, stop is not None)
-    if code is None or (stop is not None and not _is_made_for_the_loop()):
+    if code is None or (stop is not None and not _is_made_for_the_loop(generator)):
         return None
     own = generator.gi_code
     frame = generator.gi_frame

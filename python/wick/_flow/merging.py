@@ -248,7 +248,10 @@ class Merger:
             return True
         is_open = type(value) is list or is_traced(value) or _is_plain_object(value)
         if self._opens_modules:
-            is_open |= isinstance(value, torch.nn.Module) or type(value) is set
+            is_open |= isinstance(value, torch.nn.Module) or type(value) in (
+                set,
+                collections.deque,
+            )
         return is_open and not self._is_old(value)
 
     def _mutable(self, name: str, values: list[Any], depth: int) -> Builder:
@@ -295,6 +298,10 @@ class Merger:
                 name, values, lambda s: (s.start, s.stop, s.step), depth
             )
             return lambda leaves: slice(*bounds(leaves))
+        if kind is collections.deque:
+            members = self.members(name, values)
+            self._each(name, values, lambda queue: str(queue.maxlen), depth)  # A check.
+            return lambda leaves: kind(members(leaves), present[0].maxlen)
         if kind is set:
             members = self.members(name, values)
             return lambda leaves: set(members(leaves))

@@ -58,3 +58,11 @@ class Form:
         if are_traced:
             self._merger.note_parameters(values)
         return self._build(Leaves(values, {}, are_traced))
+
+
+def why_unlike(samples: list[Sample], is_old: Callable[[Any], bool]) -> str:
+    try:
+        Form(samples, is_old)
+    except Unmergeable as error:
+        return str(error)
+    return ""

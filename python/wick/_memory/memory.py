@@ -14,7 +14,7 @@ import torch
 from wick import _C
 from wick._flow.merging import Unmergeable
 from wick._flow.state import Sample
-from wick._memory.forms import Form, path_of
+from wick._memory.forms import Form, path_of, why_unlike
 from wick._snapshot import Place, Snapshot
 
 FORM = "#state_form"  # The state that holds the index of the present form.
@@ -269,7 +269,12 @@ class Memory:
     def _fit(self, sample: Sample) -> tuple[int, Form]:
         found = self._find(sample)
         if found is None and len(self._layouts) == _MAX_FORMS:
-            raise TooManyForms(f"its attributes take more than {_MAX_FORMS} forms")
+            why = why_unlike(
+                [self._layouts[-1].form.samples[0], sample], self._before.has_seen
+            )
+            raise TooManyForms(
+                f"its attributes take more than {_MAX_FORMS} forms; {why}"
+            )
         try:
             found = found or (
                 len(self._layouts),
