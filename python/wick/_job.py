@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 
 from wick import _C, _interrupts
 from wick._check import Outcome, find_difference, log_as_recorded, observe
-from wick._errors import CaptureError, Error, GuardError, in_brief
+from wick._errors import CaptureError, Error, GuardError, in_brief, with_module_path
 from wick._example import Example
 from wick._flow.plan import Outdated, Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
@@ -45,7 +46,7 @@ class Job:
         self._named, self._keeps_all_writes = named, keeps_all_writes
         self._before = Snapshot.of_model(model)
         self._memory = Memory(self._before)
-        # Entries that each call sets to a new tensor: the dict, the key and the old one.
+        # Entries that each call sets anew: the dict, the key and the old tensor.
         self.overwritten: list[tuple[Any, Any, torch.Tensor]] = []
 
     @property
@@ -63,6 +64,13 @@ class Job:
             try:
                 return self._run_with_plans(f"as state, {in_brief(error)}")
             except CaptureError as plainer:
+                if isinstance(error, TooManyForms):
+                    raise self._refusal(
+                        self._methods[0],
+                        "the model keeps something from call to call that a program cannot",
+                        str(error),
+                        "keep tensors and numbers there, in a list if their count grows",
+                    ) from None
                 raise (error if isinstance(error, Exception) else plainer) from None
 
     def _run_with_plans(self, excuse: str = "") -> Program:
@@ -157,7 +165,7 @@ class Job:
     def _record(
         self, plan: Plan, trace_bools: bool, examples: _Examples, origin: Snapshot
     ) -> list[Recording]:
-        """Records from `origin` until nothing new is to be rewritten, joined or kept."""
+        """Records from `origin` until nothing more is rewritten, joined or kept."""
         memory = self._memory
         for _ in range(_MAX_RECORDINGS):
             _interrupts.deliver()
@@ -199,7 +207,8 @@ class Job:
             self._methods[0],
             "the model has more paths than capture can find",
             f"each of {_MAX_RECORDINGS} recordings has turned up another",
-            "name the arguments that choose among them in constants=, or capture its parts one by one",
+            "name the arguments that choose among them in constants=, or capture its "
+            "parts one by one",
         )
 
     def _explained(self, failure: Exception, method: Method) -> Exception:
@@ -290,29 +299,46 @@ class Job:
                     self._check_later_calls(instance)
         finally:
             if has_departed:  # This names a line, and so is the better error.
-                self._check_operators(logs)
+                self._check_operators(program, logs)
 
-    def _check_operators(self, logs: list[_C.OperatorLog]) -> None:
+    def _check_operators(self, program: Program, logs: list[_C.OperatorLog]) -> None:
         with self._in_eager():
             for method, log in zip(self._methods, logs, strict=True):
                 again = log_as_recorded(method.function, method.examples[0])
                 if departure := log.find_departure(again):
-                    raise CaptureError(departure) from None
+                    path = _module_at(departure, program)
+                    raise CaptureError(with_module_path(departure, path)) from None
 
     def _check_later_calls(self, instance: Program) -> None:
-        """Runs the examples once more, on the state that they have left."""
+        """Runs the examples again, on the state that they have left."""
         for method in self._methods:
             try:
                 eager = observe(method.function, method.examples[0])
             except Exception:  # As when a cache is full.
                 return
-            self._compare_on_example(instance, method, eager, "a second call with")
+            ours = self._compare_on_example(
+                instance, method, eager, "a second call with"
+            )
+            # The model may know an argument again, by its identity.
+            try:
+                eager = observe(method.function, eager)
+                with torch._C._DisableAutocast():
+                    ours = observe(instance.method(method.name), ours)
+            except Exception:  # The call before may have changed their form.
+                return
+            if difference := find_difference(ours, eager):
+                raise self._refusal(
+                    method,
+                    "the model keeps an argument, and knows it again on a later call",
+                    f"on a second call with the same objects, {difference}",
+                    "keep only what is computed from it, and pass a flag for a new input",
+                )
 
     def _compare_on_example(
         self, instance: Program, method: Method, eager: Outcome, when: str = ""
-    ) -> None:
+    ) -> Outcome:
         try:
-            self._compare(instance, method, method.examples[0], eager)
+            return self._compare(instance, method, method.examples[0], eager)
         except CaptureError:
             raise
         except Error as error:
@@ -321,11 +347,12 @@ class Job:
 
     def _compare(
         self, instance: Program, method: Method, example: Example, eager: Outcome
-    ) -> None:
+    ) -> Outcome:
         with torch._C._DisableAutocast():
             ours = observe(instance.method(method.name), example)
             if difference := find_difference(ours, eager):
                 raise self._difference(method, difference)
+        return ours
 
     def _difference(self, method: Method, difference: str) -> CaptureError:
         return self._refusal(
@@ -335,6 +362,14 @@ class Job:
             "look for what no operator shows: seeding, the time, or a test of "
             "type(), of identity or of the grad mode",
         )
+
+
+def _module_at(diagnostic: str, program: Program) -> str:
+    """The module of the first node at the place that it names."""
+    place = re.search(r"^  (\S.*?)(:\d+:\d+) ", diagnostic, re.MULTILINE)
+    pattern = re.escape(f'"{place[1]}"{place[2]}') if place else "(?!)"
+    node = re.search(rf" at (self[^ @]*)\S* {pattern}\b", str(program))
+    return node[1] if node else "self"
 
 
 def _are_alike(ours: list[Recording], theirs: list[Recording]) -> bool:

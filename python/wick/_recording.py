@@ -14,7 +14,7 @@ import torch
 
 from wick import _C, _interrupts
 from wick._check import seeded
-from wick._errors import CaptureError
+from wick._errors import CaptureError, with_module_path
 from wick._example import Example
 from wick._flow.explorer import Ending, Explorer
 from wick._flow.frames import model_frames
@@ -107,7 +107,9 @@ def _reporting_calls(
     call_module = torch.nn.Module._call_impl
 
     def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if id(module) not in paths or not _C.is_recording():
+        # Under vmap or grad, the arguments are wrappers that a program never sees.
+        is_wrapped = torch._C._are_functorch_transforms_active()
+        if id(module) not in paths or not _C.is_recording() or is_wrapped:
             return call_module(module, *args, **kwargs)
         path = paths[id(module)]
         recorder.enter(path, (args, kwargs))
@@ -230,7 +232,7 @@ def record(
             program = _run(recorder, explorer, method, copies, trace_bools, start)
         except Exception as error:
             if recorder.refusal():
-                raise CaptureError(recorder.refusal()) from None
+                raise CaptureError(with_module_path(recorder.refusal())) from None
             if method.witness:
                 file, line, *_ = method.locator.of_error(error)
                 frames = list(traceback.walk_tb(error.__traceback__))

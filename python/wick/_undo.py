@@ -41,7 +41,7 @@ class Undo:
         with torch.no_grad():
             for tensor, alias, copy in self._tensors:
                 if (tensor.shape, tensor.stride()) != (alias.shape, alias.stride()):
-                    tensor.set_(alias)
+                    tensor.data = alias
                 if not torch.equal(tensor, copy):
                     _without_overlap(tensor, tensor).copy_(
                         _without_overlap(copy, tensor)

@@ -12,7 +12,7 @@ from wick._errors import InputError
 def find_weight_inputs(
     native: _C.Program, model: torch.nn.Module, tensors: dict[str, torch.Tensor]
 ) -> list[tuple[str, list[str]]]:
-    """Each of the program's weights that is among the model's `tensors`, and its keys."""
+    """Each of the program's weights that is among `tensors`, with its keys."""
     keys = {id(tensor): [key] for key, tensor in tensors.items()}
     for key, tensor in (
         *model.named_parameters(remove_duplicate=False),

@@ -63,9 +63,8 @@ def _parts_of(value: Any) -> tuple[dict[Any, Any], dict[str, Any]]:
         items = dict(enumerate(value))
     elif isinstance(value, dict):
         is_ordered = isinstance(value, collections.OrderedDict)
-        items = dict(
-            collections.OrderedDict.items(value) if is_ordered else dict.items(value)
-        )  # type: ignore[arg-type]
+        base: Any = collections.OrderedDict if is_ordered else dict
+        items = dict(base.items(value))
     return items, getattr(value, "__dict__", {})
 
 
