@@ -107,7 +107,9 @@ def _reporting_calls(
     call_module = torch.nn.Module._call_impl
 
     def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if id(module) not in paths or not _C.is_recording():
+        # Under vmap or grad, the arguments are wrappers that a program never sees.
+        is_wrapped = torch._C._are_functorch_transforms_active()
+        if id(module) not in paths or not _C.is_recording() or is_wrapped:
             return call_module(module, *args, **kwargs)
         path = paths[id(module)]
         recorder.enter(path, (args, kwargs))
