@@ -5,18 +5,16 @@ import dis
 import functools
 import inspect
 import itertools
-import sys
-import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from wick._locations import is_plumbing, is_wicks_own, syntax_of
+from wick._locations import is_plumbing, is_wicks_own, running_frames, syntax_of
 
 
 def model_frames(entry: CodeType) -> Iterator[FrameType]:
     """From the innermost, up to `entry` and without wick's own."""
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+    for frame in running_frames():
         if frame.f_code is entry:
             return
         if not is_wicks_own(frame.f_code.co_filename):
@@ -95,10 +93,10 @@ def is_in_a_while(code: CodeType, file: str, line: int) -> bool:
     )
 
 
-def _named_by(expression: ast.expr, frame: FrameType) -> Any:
+def named_by(expression: ast.expr, frame: FrameType) -> Any:
     """What a dotted name stands for, as far as that shows without running code."""
     if isinstance(expression, ast.Attribute):
-        owner = _named_by(expression.value, frame)
+        owner = named_by(expression.value, frame)
         return inspect.getattr_static(owner, expression.attr, None)
     name = getattr(expression, "id", "")
     return frame.f_locals.get(name, frame.f_globals.get(name))
@@ -133,7 +131,7 @@ def _catches(node: ast.Try | ast.With, kind: type, frame: FrameType) -> bool:
         if ast.unparse(maker).endswith("suppress"):
             if any(_may_catch(argument, kind, frame) for argument in arguments):
                 return True
-        elif _may_swallow(_named_by(maker, frame)):
+        elif _may_swallow(named_by(maker, frame)):
             return True
     return False
 

@@ -1,6 +1,7 @@
 """Finds the one Python value that stands for several paths' values."""
 
 import collections
+import contextlib
 import enum
 import re
 import types
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
+from wick._flow.item_shapes import shape_of
 from wick._flow.loans import MergedItems, ledger
 from wick._flow.plan import Unmergeable as Unmergeable
 from wick._flow.sequences import (
@@ -105,6 +107,13 @@ def _is_equal(a: Any, b: Any) -> bool:
 def _differ_in_bools(lists: list[list[Any]]) -> bool:
     all_bools = all(type(item) is bool for items in lists for item in items)
     return all_bools and any(items != lists[0] for items in lists)
+
+
+def _grow_by_unlike_items(start: list[Any], lists: list[list[Any]]) -> bool:
+    """A traced list can hold what no one value can, such as None and a tensor."""
+    if any(map(is_traced, [start, *lists])) or min(map(len, lists)) <= len(start):
+        return False
+    return len({tuple(map(shape_of, items[len(start) :])) for items in lists}) > 1
 
 
 def _holds_nothing_hidden(kind: type) -> bool:
@@ -239,7 +248,10 @@ class Merger:
             return True
         is_open = type(value) is list or is_traced(value) or _is_plain_object(value)
         if self._opens_modules:
-            is_open |= isinstance(value, torch.nn.Module) or type(value) is set
+            is_open |= isinstance(value, torch.nn.Module) or type(value) in (
+                set,
+                collections.deque,
+            )
         return is_open and not self._is_old(value)
 
     def _mutable(self, name: str, values: list[Any], depth: int) -> Builder:
@@ -286,6 +298,10 @@ class Merger:
                 name, values, lambda s: (s.start, s.stop, s.step), depth
             )
             return lambda leaves: slice(*bounds(leaves))
+        if kind is collections.deque:
+            members = self.members(name, values)
+            self._each(name, values, lambda queue: str(queue.maxlen), depth)  # A check.
+            return lambda leaves: kind(members(leaves), present[0].maxlen)
         if kind is set:
             members = self.members(name, values)
             return lambda leaves: set(members(leaves))
@@ -340,10 +356,13 @@ class Merger:
             raise Unmergeable(f"{name} differs in length")
         return self.contents(name, [v if v is _ABSENT else tuple(v) for v in values])
 
-    def growing_list(self, name: str, values: list[Any]) -> Builder:
+    def growing_list(self, name: str, values: list[Any], start: list[Any]) -> Builder:
         """For the contents that one old list has on each path."""
         before, self._lengths_vary = self._lengths_vary, True
         try:
+            if _grow_by_unlike_items(start, values):
+                with contextlib.suppress(Unmergeable):
+                    return self._rows(name, values, list)
             return self.contents(name, values)
         finally:
             self._lengths_vary = before
