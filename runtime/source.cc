@@ -17,7 +17,7 @@ using Kind = ir::Type::Kind;
 
 // Boxed kernels trust their stack, so a file must not be able to mislead them.
 // A list that was filled in item by item is checked for None as it is used.
-const ir::Type& WithoutNone(const ir::Type& type) {
+ir::Type WithoutNone(const ir::Type& type) {
   return type.kind() == Kind::kOptional ? type.elements()[0] : type;
 }
 

@@ -295,7 +295,7 @@ class Job:
                     eager = observe(method.function, method.examples[0])
                     has_departed |= log.find_departure(eager.log) is not None
                     self._compare_on_example(instance, method, eager)
-                if self._memory.is_active:
+                if self._memory.is_active or not self._before.is_untouched():
                     self._check_later_calls(instance)
         finally:
             if has_departed:  # This names a line, and so is the better error.

@@ -115,7 +115,7 @@ def _reporting_calls(
         recorder.enter(path, (args, kwargs))
         result, run = None, functools.partial(call_module, module, *args, **kwargs)
         try:
-            result = explorer.run(path, run, {f"self.{path}": run}) if path else run()
+            result = explorer.run_module(path, run) if path else run()
         except Exception as error:
             vars(error).setdefault(_MODULE_PATH, path)
             raise
@@ -188,7 +188,9 @@ def _run(
         using(RecordingSemantics(explorer)),
     ):
         result = record_calls(explorer, roots_of(method.model), calls)
-    explorer.plan.count_path()  # In case the model has swallowed TooManyPaths.
+    explorer.plan.count_path(
+        is_fork=False
+    )  # In case the model has swallowed TooManyPaths.
     return recorder.finish(result)
 
 

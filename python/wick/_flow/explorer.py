@@ -28,6 +28,7 @@ from wick._semantics import Thunk
 MAX_PATHS = 16
 _MAX_ANSWERS = 256
 _MAX_RECURSION = 8
+_MAX_SKIPPED = 10_000
 _UNLIKE_ITEM = "it adds an item of another kind to a list whose length varies"
 
 
@@ -47,6 +48,7 @@ class Visit:
     has_unlike_items: bool = False
     keeps_one_kind: bool = False
     has_guard: bool = False
+    is_skimmed: bool = False  # It runs once, with the answers of the example.
     state: State | None = None  # The start of its runs, if it has several.
     max_paths: int = MAX_PATHS
     trail: Sequence[bool] = ()  # The answers that this run must begin with.
@@ -99,6 +101,9 @@ class Explorer:
         self.locator = locator
         self.stack: list[Visit] = []
         self.consumers_locals = NO_LOCALS  # While a generator runs inside out.
+        # While a loop scouts, module calls are skimmed. This counts their questions.
+        self.skipped_count: int | None = None
+        self._is_skimming = False
         self.node_count = 0
         self.refusal_count = 0
         self.last_obstacle = ""  # Why the latest loop was not recorded as one.
@@ -129,6 +134,11 @@ class Explorer:
         if not is_bool:
             return example, self._note_guard(varies_in_loop) or obstacle
         owner = next(v for v in reversed(self.stack) if v.gave_up is None)
+        if owner.is_skimmed:
+            self.skipped_count = (self.skipped_count or 0) + 1
+            if self.skipped_count > _MAX_SKIPPED:
+                _C.refuse("it keeps asking, as a loop that never ends would", "", "")
+            return example, obstacle
         if not owner.is_exploring:
             for visit in self.stack:
                 self.plan.join(visit.site)
@@ -231,6 +241,13 @@ class Explorer:
         result = self._visit(site, thunk, roots, own, will_ask, must_join, merge)
         return result.pick() if type(result) is Choice else result
 
+    def run_module(self, path: str, call: Thunk) -> Any:
+        before, self._is_skimming = self._is_skimming, self.skipped_count is not None
+        try:
+            return self.run(path, call, {f"self.{path}": call})
+        finally:
+            self._is_skimming = before
+
     def _visit(
         self,
         site: Site,
@@ -245,7 +262,9 @@ class Explorer:
             if must_join:
                 visit.gave_up = None
                 return self._join(visit, thunk, self.take_state(roots, own), merge)
-            if visit.gave_up is None and (will_ask or self.plan.is_joined(site)):
+            if self._is_skimming:
+                visit.gave_up, visit.is_skimmed = None, True
+            elif visit.gave_up is None and (will_ask or self.plan.is_joined(site)):
                 try:
                     return self._join(visit, thunk, self.take_state(roots, own), merge)
                 except Unmergeable as error:
@@ -393,7 +412,7 @@ class Explorer:
     def _run_path(
         self, visit: Visit, thunk: Thunk, state: State, is_first: bool
     ) -> Ending:
-        self.plan.count_path()
+        self.plan.count_path(is_fork=bool(visit.trail))
         path = _C.begin_path(visit.tag, is_first)
         result, error, raises = None, None, False
         try:

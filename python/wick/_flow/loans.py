@@ -12,7 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow.item_shapes import Family, Shape, contents_of, families_in, family_of, mutable_parts
+from wick._flow.item_shapes import (
+    Family,
+    Shape,
+    contents_of,
+    families_in,
+    family_of,
+    mutable_parts,
+)
 from wick._flow.plan import Plan
 
 

@@ -12,7 +12,7 @@ from wick._flow.state import Locals, Sample, State
 from wick._semantics import Semantics, Thunk, cells_of, current, using
 from wick._snapshot import MISSING
 
-_MAX_ATTEMPTS = 10
+_MAX_ATTEMPTS = 12
 _MAX_KINDS = 4  # Of value, in one variable.
 
 
@@ -96,11 +96,18 @@ class _LoopRecording:
         """Returns False, with nothing recorded, if the first test is sure to fail."""
         start = Sample({}, {})
         carried = _Carried(self._merger(), self._state, [start], [None])
+        # Inside a loop that scouts, a scout's findings will do.
+        scouts = self._explorer.skipped_count is None
         for _ in range(_MAX_ATTEMPTS):
             refusals = self._explorer.refusal_count
-            widened = self._attempt(carried)
+            widened, is_whole = (
+                self._scout(carried) if scouts else (self._attempt(carried), True)
+            )
             if widened is None:
                 return False
+            if widened.is_like(carried) and not is_whole:
+                scouts = False
+                continue
             if widened.is_like(carried):
                 # The example's own turns would do what was refused, unrecorded.
                 if self._explorer.refusal_count > refusals:
@@ -113,6 +120,24 @@ class _LoopRecording:
                 raise Unmergeable("a loop's first turn changes the kind of a variable")
             carried, self._may_peel = widened, False
         raise MustUnroll("what a loop carries changes its kind on every turn")
+
+    def _scout(self, carried: _Carried) -> tuple[_Carried | None, bool]:
+        """An attempt that takes one path through each module call, which is enough to
+        find most of what varies. Also returns whether there were no other paths.
+        """
+        explorer, visit = self._explorer, self._visit
+        tag, explorer.skipped_count = visit.tag, 0
+        # What a stretch gives up on here says nothing of a whole attempt.
+        visit.tag = explorer.plan.tag(tag, "scouting", 0)
+        try:
+            return self._attempt(carried), not explorer.skipped_count
+        except Unmergeable:
+            if not explorer.skipped_count:
+                raise
+            visit.failure = None
+            return carried, False
+        finally:
+            visit.tag, explorer.skipped_count = tag, None
 
     def _attempt(self, carried: _Carried) -> _Carried | None:
         """None if the loop has no turn."""

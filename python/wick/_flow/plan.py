@@ -17,10 +17,12 @@ from wick._semantics import current
 Site = CodeType | str
 
 
-# Over all recordings. It stops nested forks that would take hours.
-_MAX_PATHS = 10_000
+# Runs beyond each stretch's first, over all recordings. It stops nested forks that
+# would take hours.
+_MAX_PATHS = 20_000
 _MAX_PATHS_PER_MODULE = 150
-# An outdated recording goes on for this many, and as many as it had, to find more.
+# An outdated recording goes on for this many to find more, or for up to ten times as
+# many if it has had those already.
 _OUTDATED_PATHS = 200
 
 
@@ -114,11 +116,14 @@ class Plan:
         self._is_joined |= dict.fromkeys(self._to_join, True)
         self._lines = frozenset(self._asking_lines)
 
-    def count_path(self) -> None:
-        self._paths_left -= 1
+    def count_path(self, is_fork: bool) -> None:
+        self._paths_left -= is_fork
         if self._paths_left < 0:
             raise TooManyPaths("there are too many to record")
-        self._outdated_paths_left += -1 if self.has_changed else 1
+        more = (
+            -1 if self.has_changed else self._outdated_paths_left < 10 * _OUTDATED_PATHS
+        )
+        self._outdated_paths_left += more
         if self._outdated_paths_left < 0:
             raise Outdated
 
