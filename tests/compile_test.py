@@ -15,6 +15,8 @@ from torch import nn
 import wick
 
 CALLS = []
+# A call that runs in eager says so, and would otherwise pass any comparison.
+pytestmark = pytest.mark.filterwarnings("error:.*in eager")
 
 
 @pytest.fixture(autouse=True)
@@ -159,6 +161,64 @@ def test_the_model_owns_its_state():
     assert model.norm.running_mean is buffer
 
 
+def test_keeps_sizes_and_objects_that_hold_them():
+    def forward(self, x):
+        self.shape = x.shape
+        self.normal = torch.distributions.Normal(x, 1.0, validate_args=False)
+        return x.flatten().view(self.shape)
+
+    model = module_of(forward)
+    compiled = wick.compile(model)
+    for shape in [(2, 3), (4, 1), (5, 2)]:
+        x = torch.randn(shape)
+        assert_same(compiled(x), x)
+        assert model.shape == model.normal.batch_shape == shape
+        assert type(model.shape) is torch.Size
+    assert len(compiled.programs) == 1
+
+
+def test_sees_a_write_where_the_model_asks_for_versions():
+    def forward(self, x):
+        if self.seen != self.weight._version:
+            self.seen, self.fused = self.weight._version, self.weight * 2
+        return x * self.fused
+
+    model = module_of(forward, weight=nn.Parameter(torch.ones(1)), seen=-1, fused=None)
+    compiled = wick.compile(model)
+    for expected in (2, 4, 6):
+        assert compiled(torch.ones(1)) == compiled(torch.ones(1)) == expected
+        model.weight.add_(1)
+
+
+def test_a_container_that_the_caller_holds_stays_the_models():
+    def forward(self, x):
+        self.outputs = self.outputs or []
+        self.outputs.append(x * 2)
+        return x
+
+    model = module_of(forward, outputs=None)
+    compiled = wick.compile(model)
+    for _ in range(3):
+        compiled(torch.ones(1))
+    held = model.outputs
+    with pytest.warns(UserWarning, match="also held elsewhere"):
+        compiled(torch.ones(1))
+    assert held is model.outputs
+    assert len(held) == 4
+
+
+def test_a_part_of_the_state_may_be_an_argument():
+    def forward(self, x, history):
+        self.history.append(x)
+        return torch.cat(history)
+
+    model, x = module_of(forward, history=[]), torch.ones(1)
+    compiled = wick.compile(model)
+    compiled(x, [x])
+    with pytest.warns(UserWarning, match="also held elsewhere"):
+        assert len(compiled(x, model.history)) == 2
+
+
 def test_leaves_what_the_model_only_sets():
     def forward(self, x):
         self.was_called = True
@@ -186,10 +246,9 @@ def test_a_call_that_needs_gradients_runs_in_eager():
     assert len(compiled.programs) == 1
 
 
-@pytest.mark.filterwarnings("ignore:this call needs gradients")
 def test_gradients_reach_a_tensor_that_is_no_parameter():
     gain = torch.ones(2, requires_grad=True)
-    with torch.enable_grad():
+    with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
         wick.compile(module_of(lambda x: x * gain))(torch.ones(2) * 3).sum().backward()
     assert gain.grad.tolist() == [3, 3]
 

@@ -1,6 +1,7 @@
 """Whether a program is still right for a model, and programs for any instance."""
 
 import copy
+import enum
 import gc
 import inspect
 import subprocess
@@ -217,6 +218,17 @@ def test_claims_no_match_that_it_cannot_check():
     assert "file" in str(wick.load("m.wick").matches(model))
     with pytest.raises(TypeError, match=r"nn\.Module"):
         program.matches(model.state_dict())
+
+
+def test_an_object_that_resists_costs_only_the_match():
+    class Shy(enum.Enum):
+        ONE = 1
+        value = property(lambda self: 1 / 0)
+
+    model = module_of(lambda self, x: x + (self.mode is Shy.ONE), mode=Shy.ONE)
+    program = wick.capture(model, (X,))
+    assert_same(program(X), X + 1)
+    assert "ZeroDivisionError" in str(program.matches(model))
 
 
 def test_keeps_no_model_alive():

@@ -71,10 +71,16 @@ def capture_methods(
             lasting.enter_context(_lazy_layers.initialized(model, methods))
             outcome = _record(model, methods, others, leaves, settings)
         _interrupts.deliver()
-        if is_sharded:
-            program = outcome.program
-            return Program(program._native, program._classes, program._named, _SHARDED)
-        return _tied_to(model, outcome, settings)
+        reason = _SHARDED
+        try:
+            if not is_sharded:
+                return _tied_to(model, outcome, settings)
+        except Exception as error:  # An odd object may fail as it is looked into.
+            if settings.is_live or not settings.specialize:
+                raise
+            reason = f"the model could not be looked into: {error!r}"
+        program = outcome.program
+        return Program(program._native, program._classes, program._named, reason)
 
 
 @contextlib.contextmanager

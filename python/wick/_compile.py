@@ -14,6 +14,7 @@ from wick import _capture
 from wick._capturing import Settings, is_capturing
 from wick._errors import GuardError
 from wick._locations import is_plumbing
+from wick._matching.live_state import SharedState
 from wick._program import Program, StrPath
 from wick._undo import Undo, tensors_in
 
@@ -119,7 +120,15 @@ class _Cache:
         parts = (
             program._parts_of(model) if program._native.accepts(args, kwargs) else ""
         )
-        state = None if isinstance(parts, str) else program._take_state(parts)
+        try:
+            state = (
+                None
+                if isinstance(parts, str)
+                else program._take_state(parts, (args, kwargs))
+            )
+        except SharedState as error:
+            self._warn_once(f"{error}, so this call runs in eager; keep a copy of it")
+            return model(*args, **kwargs)
         if isinstance(parts, str) or state is None:
             # Another thread may have changed the model during the capture.
             return model(*args, **kwargs) if is_new else _NOT_RUN

@@ -13,6 +13,7 @@ import torch
 from wick import _C, _weight_inputs
 from wick._errors import FileError, InputError
 from wick._matching.checksums import Checksums
+from wick._matching.live_state import SharedState
 from wick._matching.origin import FileOrigin, Match, Origin, Parts
 from wick._python_calls import files, kernel
 
@@ -92,7 +93,11 @@ class Program:
         if not self._native.get_state():
             return self._run(self._native, method, args, kwargs)
         with self._turn:
-            if self._take_state(parts) is None:
+            try:
+                state = self._take_state(parts, (args[1:], kwargs))
+            except SharedState as error:
+                raise InputError(f"{error}; keep a copy of it instead") from None
+            if state is None:
                 raise InputError(
                     "this program cannot run on that model's state, as it comes from a "
                     "file or the state has a form that it lacks; capture that model, "
@@ -115,9 +120,9 @@ class Program:
     def _effects(self) -> _C.CallEffects:
         return self._native.effects()
 
-    def _take_state(self, parts: Parts) -> dict[str, Any] | None:
+    def _take_state(self, parts: Parts, arguments: Any) -> dict[str, Any] | None:
         """Hands the model's state to the worker. None if it has an unknown form."""
-        state = parts.state.read(parts.anchors) if parts.state else {}
+        state = parts.state.read(parts.anchors, arguments) if parts.state else {}
         try:
             if state is not None:
                 self._worker.set_state(state)
@@ -161,7 +166,7 @@ class Program:
                 "this program holds its own weights; capture the model with "
                 "specialize=False"
             )
-        tensors = dict(model.named_parameters(remove_duplicate=False))
+        tensors: dict[str, Any] = dict(model.named_parameters(remove_duplicate=False))
         tensors |= self._origin.tensors_of(model)
         weights = _weight_inputs.select(tensors, self._weight_keys, ())
         return {key: weight.detach() for key, weight in weights.items()}

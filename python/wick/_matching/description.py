@@ -220,6 +220,11 @@ class Description:
             text += f" with strides {list(tensor.stride())}"
         if tensor.requires_grad and "requires_grad" in self._reads.names:
             text += " that requires gradients"
+        if self._reads.asks_about_memory and tensor.layout == torch.strided:
+            self._can_watch = False
+            version = 0 if tensor.is_inference() else tensor._version
+            self._note(f"{label}._version", str(version))
+            self._note(f"{label}.data_ptr()", hex(torch.Tensor.data_ptr(tensor)))
         is_own = self._stage < _CLASSES
         if is_own:
             self.weights[label] = tensor

@@ -5,15 +5,21 @@ variable that some form changes. Nothing else in the model is looked at, or touc
 """
 
 import collections
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
 
+from wick import _C
 from wick._flow.sequences import assign_list, rebuild_tuple
 from wick._matching.facts import plain_text
 from wick._memory.memory import FORM, NEXT_ITEM, Memory
 from wick._snapshot import MISSING, Place, _Variable
+
+
+class SharedState(Exception):
+    """Something else holds a container of the state, and would miss its changes."""
 
 
 class _Slot(NamedTuple):
@@ -96,8 +102,10 @@ def _write(owner: Any, cell: _Cell, value: Any) -> None:
 class _Reader:
     """Matches one form's patterns, and collects what stands in their slots."""
 
-    def __init__(self, anchors: list[Any]) -> None:
+    def __init__(self, anchors: list[Any], found: list[Any]) -> None:
+        """`found` gets a container that a call has made, for each reference to it."""
         self.values: dict[str, Any] = {}
+        self._found = found
         self._anchors = anchors
         self._partners: dict[int, Any] = {}  # Of patterns and of values, by their ids.
 
@@ -114,16 +122,21 @@ class _Reader:
             return value is self._anchors[pattern.index_in_anchors]
         if type(value) is not pattern.kind:
             return False
-        if not isinstance(value, tuple):
+        count = len(self._found)
+        if not isinstance(value, tuple | slice):
+            self._found.append(value)
             if id(pattern) in self._partners or id(value) in self._partners:
                 return self._partners.get(id(pattern)) is value
             self._partners |= {id(pattern): value, id(value): pattern}
-        return (self._match_rows if kind is _Rows else self._match_new)(pattern, value)
+        fits = (self._match_rows if kind is _Rows else self._match_new)(pattern, value)
+        if isinstance(value, tuple) and len(self._found) > count:
+            self._found.append(value)  # It leads to something that can change.
+        return fits
 
     def _match_rows(self, pattern: _Rows, rows: Any) -> bool:
         self.values |= {name: [] for name in pattern.slots}
         for row in rows:
-            reader = _Reader(self._anchors)
+            reader = _Reader(self._anchors, self._found)
             if not reader.match(pattern.row, row):
                 return False
             for name, value in reader.values.items():
@@ -177,6 +190,15 @@ def _assemble(pattern: _New, build: Callable[[Any], Any]) -> Any:
     return made
 
 
+def _is_held_elsewhere(found: list[Any]) -> bool:
+    counts = collections.Counter(map(id, found))
+    # Each reference from the state has one from `found`, and this call adds one.
+    return any(
+        sys.getrefcount(found[index]) > 2 * counts[id(found[index])] + 1
+        for index in range(len(found))
+    )
+
+
 class LiveState:
     """Its methods take a model's anchors: the objects that hold or fill the cells."""
 
@@ -202,14 +224,32 @@ class LiveState:
             keys[cell.owner].add(cell.key)
         return dict(keys)
 
-    def read(self, anchors: list[Any]) -> dict[str, Any] | None:
-        """For `set_state`. None if the attributes have a form that is not known."""
+    def read(self, anchors: list[Any], arguments: Any) -> dict[str, Any] | None:
+        """For `set_state`. None if the attributes have a form that is not known.
+
+        Raises SharedState: a program gives new containers, and cannot tell where eager
+        would have changed the old ones.
+        """
+        state, found = self._match(anchors)
+        owners = {id(anchors[cell.owner]) for cell in self._cells}
+        given = [container for _, container in _C.containers_in(arguments, "")]
+        given += [getattr(container, "__dict__", None) for container in given]
+        if _is_held_elsewhere(found) or not owners.isdisjoint(map(id, given)):
+            raise SharedState("a container in the model's state is also held elsewhere")
+        return state
+
+    def _match(self, anchors: list[Any]) -> tuple[dict[str, Any] | None, list[Any]]:
         values = [_read(anchors[cell.owner], cell) for cell in self._cells]
+        # Those of whole lists are copies, which would add to the items' references.
+        copies = {
+            id(v) for c, v in zip(self._cells, values, strict=True) if c.key is None
+        }
         for patterns, blank in zip(self._forms, self._blanks, strict=False):
-            reader = _Reader(anchors)
+            found: list[Any] = []
+            reader = _Reader(anchors, found)
             if all(map(reader.match, patterns, values)):
-                return blank | reader.values
-        return None
+                return blank | reader.values, [x for x in found if id(x) not in copies]
+        return None, []
 
     def write(self, anchors: list[Any], state: dict[str, Any]) -> None:
         """Leaves the model as eager would have, given what `get_state` has."""
@@ -247,7 +287,7 @@ class LiveState:
 class _PatternMaker:
     def __init__(
         self,
-        marks: dict[str, torch.Tensor],
+        marks: dict[str, Any],
         is_old: Callable[[Any], bool],
         anchor: Callable[[Any], int],
     ) -> None:
@@ -258,7 +298,7 @@ class _PatternMaker:
     def make(self, value: Any) -> Any:
         if id(value) in self._marks:
             return _Slot(self._marks[id(value)])
-        if value is MISSING or plain_text(value) is not None:
+        if value is MISSING or (plain_text(value) and not self._marks_in(value)):
             return _Literal(value)
         if not self._can_open(value):
             return _Old(self._anchor(value))

@@ -16,6 +16,7 @@ from wick._rewriter import is_rewritten
 _REFLECTION = {"__dict__", "__getattribute__", "__getstate__", "asdict", "astuple"}
 _REFLECTION |= {"attrgetter", "dir", "eval", "exec", "getattr_static", "getmembers"}
 _REFLECTION |= {"methodcaller", "vars"}
+_MEMORY_QUESTIONS = {"_version", "data_ptr"}
 _LOOKUPS = ("getattr", "hasattr")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _PLAIN_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_CONST", "LOAD_ATTR")
@@ -36,6 +37,8 @@ class Reads:
     # Whether attributes other than `names` may have been read.
     is_open: bool = False
     variables: list[Variable] = dataclasses.field(default_factory=list)
+    # Whether code outside PyTorch may ask if a tensor was written, or where it lies.
+    asks_about_memory: bool = False
     users_names: set[str] = dataclasses.field(default_factory=set)
     # Variables that only Python calls use, which see their present values.
     live_names: set[str] = dataclasses.field(default_factory=set)
@@ -136,7 +139,9 @@ def find_reads(ran: Iterable[tuple[CodeType, dict[str, Any]]]) -> Reads:
         for code in (c for c in with_descendants(function) if not is_rewritten(c)):
             uses = _uses_of(code)
             reads.names |= uses.names
-            reads.is_open |= uses.is_open and not is_trusted
+            if not is_trusted:
+                reads.is_open |= uses.is_open
+                reads.asks_about_memory |= not _MEMORY_QUESTIONS.isdisjoint(uses.names)
             found = [
                 v for c in uses.chains for v in _variables_along(c, scope, is_users)
             ]

@@ -63,7 +63,7 @@ class MarkedForm(NamedTuple):
     """
 
     changes: dict[Place, Any]
-    marks: dict[str, torch.Tensor] | None  # None if they could not be put in.
+    marks: dict[str, Any] | None  # None if they could not be put in.
     blank: dict[str, Any]  # The value of each state that it does not use.
 
 
@@ -300,7 +300,13 @@ class Memory:
     def marked_forms(self) -> list[MarkedForm]:
         forms = []
         for index, (form, slots) in enumerate(self._layouts):
-            marks = {slot.name: torch.empty(0) for slot in slots}
+            # A torch.Size takes only ints. A large one is an object of its own.
+            marks = {
+                slot.name: 2**40 + at if isinstance(column[0], int) else torch.empty(0)
+                for at, (slot, column) in enumerate(
+                    zip(slots, form.columns, strict=True)
+                )
+            }
             values = [
                 [mark, NEXT_ITEM] if type(column[0]) is list else mark
                 for mark, column in zip(marks.values(), form.columns, strict=True)
@@ -309,7 +315,7 @@ class Memory:
             blank |= {FORM: index} if len(self._layouts) > 1 else {}
             try:
                 changes = form.attributes_for(values, False).changes
-            except RuntimeError:  # The form of a list's item depends on a value.
+            except Exception:  # As when the form of a list's item depends on a value.
                 forms.append(MarkedForm(form.samples[-1].changes, None, blank))
             else:
                 forms.append(MarkedForm(changes, marks, blank))
