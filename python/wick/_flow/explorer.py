@@ -182,6 +182,7 @@ class Explorer:
         # An earlier run from the same start may have joined it, and must match.
         self.plan.give_up(visit.tag, reason, record_again=visit.tag in self._joined)
         visit.gave_up, visit.is_exploring = reason, False
+        visit.state = None  # A later run has none, and must list places in this order.
         visit.visits.clear()
 
     def give_up_on(self, escapes: set[int]) -> None:

@@ -68,7 +68,7 @@ class State:
         roots |= {"a context variable": tuple(contextvars.copy_context().values())}
         cells = {**own.live, **own.dead}
         self._snapshot: Snapshot = Snapshot.of_stretch(
-            outer and outer._snapshot, roots, cells
+            outer._snapshot if outer else None, roots, cells
         )
         place_of = self._snapshot.place_of_cell
         self._live = {place_of(cell): name.rstrip() for name, cell in own.live.items()}

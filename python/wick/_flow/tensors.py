@@ -82,7 +82,7 @@ def _stack_unlogged(tensors: Any) -> torch.Tensor:
     return whole.detach()
 
 
-def _from_table(data: Any, shape: Shape, dtype: torch.dtype | None) -> Any:
+def _from_table(data: Any, shape: Shape, dtype: torch.dtype | None) -> torch.Tensor:
     if not data:
         return torch.tensor([], dtype=dtype)
     if shape[0] == "varying" and not data[0]:
