@@ -60,7 +60,11 @@ def sorts(xs):
     return sorted(xs, key=lambda x: x.size(0))[0]
 
 
-@pytest.mark.parametrize("function", [unpacks, sorts])
+def compares_identities(xs):
+    return xs[0] * 2 if xs[0] is xs[-1] else xs[0]
+
+
+@pytest.mark.parametrize("function", [unpacks, sorts, compares_identities])
 def test_a_list_that_must_keep_its_length_does(function):
     program, _ = check_program(module_of(function), (tensors(2, 5),), (tensors(3, 1),))
     assert list(program.inputs) == ["xs.0", "xs.1"]

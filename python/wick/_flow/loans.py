@@ -12,7 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow.item_shapes import Family, Shape, contents_of, families_in, family_of, mutable_parts
+from wick._flow.item_shapes import (
+    Family,
+    Shape,
+    contents_of,
+    families_in,
+    family_of,
+    mutable_parts,
+)
 from wick._flow.plan import Plan
 
 
@@ -63,6 +70,7 @@ class Ledger:
 
     def __init__(self, plan: Plan | None) -> None:
         self._plan = plan
+        self.has_list_arguments = False  # Of any length.
         self._live: dict[Watch, None] = {}
         self._known: dict[int, tuple[Any, Family]] = {}  # All that was ever watched.
         self._written: set[Family] = set()

@@ -1,23 +1,27 @@
 """Lists and tuples whose length is known only at run time."""
 
+import dis
 import functools
 import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
 from wick import _C, operators
+from wick._code_objects import with_descendants
 from wick._flow import item_shapes
 from wick._flow.checks import is_tracing, may_be_caught, require_in_range
-from wick._flow.frames import instructions_from
+from wick._flow.frames import instructions_from, model_frames
 from wick._flow.item_shapes import Shape, is_mutable, put_together, shape_of
 from wick._flow.item_shapes import leaf_kind as leaf_kind
 from wick._flow.item_shapes import rebuild_tuple as rebuild_tuple
 from wick._flow.loans import ledger
+from wick._locations import is_plumbing
 from wick._semantics import current
 from wick._traced_numbers import TracedInt
 
@@ -228,8 +232,28 @@ def _not_negative(index: Any, sequence: Any) -> Any:
     return index if is_known else index + length_of(sequence)
 
 
+@functools.lru_cache(maxsize=256)
+def _tests_identity(code: CodeType) -> bool:
+    names = ("LOAD_CONST", "LOAD_GLOBAL", "LOAD_ATTR")
+    return not is_plumbing(code.co_filename) and any(
+        step.opname == "IS_OP" and before.opname not in names
+        for part in with_descendants(code)
+        for before, step in itertools.pairwise(dis.get_instructions(part))
+    )
+
+
+def _refuse_tests_of_identity() -> None:
+    """Each read gives a new tensor. With a fixed length, arguments keep theirs."""
+    semantics: Any = current()
+    reader = next(model_frames(semantics.explorer.locator.entry), None)
+    if reader is not None and _tests_identity(reader.f_code):
+        _C.refuse("the model may compare the items of a list with `is`", "", "")
+
+
 def _item_at(sequence: Any, index: Any) -> Any:
     rows = _rows(sequence)
+    if ledger().has_list_arguments:
+        _refuse_tests_of_identity()
     if rows.shape is None or not is_mutable(rows.shape):
         return rows.item(index)
     can_change = isinstance(sequence, list) and not rows.is_shared
