@@ -70,6 +70,7 @@ class Ledger:
 
     def __init__(self, plan: Plan | None) -> None:
         self._plan = plan
+        self.has_list_arguments = False  # Of any length.
         self._live: dict[Watch, None] = {}
         self._known: dict[int, tuple[Any, Family]] = {}  # All that was ever watched.
         self._written: set[Family] = set()
