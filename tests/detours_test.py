@@ -214,6 +214,8 @@ def test_other_ways_to_seed_are_refused():
     message = assert_refused(module_of(from_the_system), "from the system")
     assert line_of(from_the_system, "torch.seed()") in message
 
+    assert_refused(module_of(lambda x: x * torch.initial_seed()), "reads the")
+
     def directly(x):
         if x.sum() < 0:
             torch.default_generator.manual_seed(1)

@@ -10,13 +10,11 @@ import functools
 import re
 import sys
 import traceback
+from types import FrameType
 from typing import Any
 
 from wick._locations import at_instruction, is_users_own, is_wicks_own, syntax_of
-
-_MESSAGE_CALL = re.compile(
-    r"(^|_)(p?print|assert|check|warn|warning|debug|info|error|exception|critical|log)(_|$)"
-)
+from wick._message_calls import callee_named_for_messages, only_shows
 
 _MODULE_CALL = "wick._recording", "call"
 _Point = tuple[int, int]
@@ -28,11 +26,7 @@ def _takes_a_message(node: ast.AST) -> list[ast.AST]:
         return [node]
     if isinstance(node, ast.Assert) and node.msg:
         return [node.msg]
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        callee = node.value.func
-        name = getattr(callee, "attr", None) or getattr(callee, "id", "")
-        return [node] if _MESSAGE_CALL.search(str(name)) else []
-    return []
+    return [node] if callee_named_for_messages(node) else []
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,20 +75,34 @@ def _kept_for_messages(function: ast.AST, messages: list[ast.AST]) -> list[ast.A
 
 
 @functools.lru_cache(maxsize=1024)
-def _message_spans(tree: ast.AST, line: int) -> list[tuple[_Point, _Point]]:
+def _scope_at(tree: ast.AST, line: int) -> tuple[ast.AST, list[ast.AST]]:
+    """The function around a line, and the parts of it that seem to be messages."""
     around = [
         function
         for function in _functions_in(tree)
         if function.lineno <= line <= (function.end_lineno or 0)
     ]
     scope = around[-1] if around else tree
-    messages = [part for node in ast.walk(scope) for part in _takes_a_message(node)]
-    kept = _kept_for_messages(scope, messages) if around else []
+    return scope, [part for node in ast.walk(scope) for part in _takes_a_message(node)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _spans(scope: ast.AST, *shown: ast.AST) -> list[tuple[_Point, _Point]]:
+    messages = list(shown)
+    is_function = isinstance(scope, ast.FunctionDef)
+    kept = _kept_for_messages(scope, messages) if is_function else []
     parts = map(vars, messages + kept)
     return [
         ((p["lineno"], p["col_offset"]), (p["end_lineno"], p["end_col_offset"]))
         for p in parts
     ]
+
+
+def _message_spans(frame: FrameType, line: int) -> list[tuple[_Point, _Point]]:
+    scope, parts = _scope_at(syntax_of(frame.f_code.co_filename), line)
+    names = collections.ChainMap(frame.f_locals, frame.f_globals)
+    callees = [(part, callee_named_for_messages(part)) for part in parts]
+    return _spans(scope, *[p for p, f in callees if f is None or only_shows(f, names)])
 
 
 def is_formatting_a_message() -> bool:
@@ -106,7 +114,7 @@ def is_formatting_a_message() -> bool:
             continue
         place = at_instruction(frame.f_code, frame.f_lasti)
         point = place.line, place.column - 1
-        spans = _message_spans(syntax_of(frame.f_code.co_filename), place.line)
+        spans = _message_spans(frame, place.line)
         if any(start <= point < end for start, end in spans):
             return True
         # Further out lie the callers of the function that the text belongs to.

@@ -18,7 +18,7 @@ _recorded: set[int] = set()
 
 def unrecorded_seed() -> int | None:
     """The generator's seed, if no operator has set it."""
-    seed = torch.initial_seed()
+    seed = torch.default_generator.initial_seed()
     return None if seed in _recorded else seed
 
 
@@ -31,7 +31,7 @@ def _manual_seed(original: Any, /, seed: Any) -> torch.Generator:
             return original(seed)  # type: ignore[no-any-return]
         seed = operator.sub(seed, 2**64) if seed >= 2**63 else seed
     torch.ops.wick.manual_seed(seed)
-    _recorded.add(torch.initial_seed())
+    _recorded.add(torch.default_generator.initial_seed())
     return torch.default_generator
 
 
@@ -47,7 +47,7 @@ def _get_state(original: Any, /) -> Any:
 
 def _set_state(_: Any, /, new_state: torch.Tensor) -> None:
     torch.ops.wick.set_rng_state(new_state)
-    _recorded.add(torch.initial_seed())
+    _recorded.add(torch.default_generator.initial_seed())
 
 
 def _refuse_entropy(original: Any, /) -> Any:
@@ -59,15 +59,25 @@ def _refuse_entropy(original: Any, /) -> Any:
     return original()
 
 
+def _refuse_reading(original: Any, /) -> Any:
+    _C.refuse(
+        "the model reads the generator's seed",
+        "the program would keep the one that it had during capture",
+        "pass the seed in as an argument",
+    )
+    return original()
+
+
 @contextlib.contextmanager
 def recorded() -> Iterator[None]:
-    _recorded.add(torch.initial_seed())
+    _recorded.add(torch.default_generator.initial_seed())
     try:
         with (
             redirected(torch.manual_seed, _manual_seed),
             redirected(torch.get_rng_state, _get_state),
             redirected(torch.set_rng_state, _set_state),
             redirected(torch.seed, _refuse_entropy),
+            redirected(torch.initial_seed, _refuse_reading),
         ):
             yield
     finally:
