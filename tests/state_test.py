@@ -120,6 +120,8 @@ def test_a_number_that_becomes_a_tensor():
 
     program = check_calls(module_of(forward, total=0))
     assert_same(program.state, {"total": sum(x.sum() for (x,) in SIZES)})
+    program.reset_state()
+    assert program.state == {"total": 0}
 
 
 def test_flags_strings_and_attributes_that_appear():

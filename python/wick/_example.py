@@ -93,7 +93,11 @@ def _trace_list(items: list[Any], columns: dict[int, list[Any]]) -> None:
     shape = item_shapes.shape_of(items[0])
     assert shape is not None
     if item_shapes.is_mutable(shape) and not ledger().allows(shape):
-        _C.refuse("the model changes an item of a list that it is given", "", "")
+        _C.refuse(
+            "the model changes an item of a list that it is given",
+            "",
+            "change a copy, or pass a tuple",
+        )
     ledger().has_list_arguments = True
     own = [columns[id(leaf)] for leaf in item_shapes.leaves_of(items[0], shape)]
     # The caller may hold its items elsewhere too.

@@ -67,9 +67,9 @@ class Job:
                 if isinstance(error, TooManyForms):
                     raise self._refusal(
                         self._methods[0],
-                        "the model keeps something from call to call that a program cannot",
+                        "the model keeps more between calls than a program can",
                         str(error),
-                        "keep tensors and numbers there, in a list if their count grows",
+                        "keep tensors and numbers there, in a list if it grows",
                     ) from None
                 raise (error if isinstance(error, Exception) else plainer) from None
 
@@ -331,7 +331,7 @@ class Job:
                     method,
                     "the model keeps an argument, and knows it again on a later call",
                     f"on a second call with the same objects, {difference}",
-                    "keep only what is computed from it, and pass a flag for a new input",
+                    "keep what is computed from it, and pass a flag for a new input",
                 )
 
     def _compare_on_example(

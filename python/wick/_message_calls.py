@@ -80,7 +80,7 @@ def only_shows(callee: ast.expr, names: Names, depth: int = 0) -> bool:
         own |= dict.fromkeys(code.co_varnames[:1], owner)
     for node in ast.walk(syntax_of(code.co_filename)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = (node.decorator_list or [node])[0]
+            first = node.decorator_list[0] if node.decorator_list else node
             if first.lineno == code.co_firstlineno and depth < _MAX_DEPTH:
                 return all(_keeps_nothing(n, own, depth) for n in ast.walk(node))
     return False

@@ -56,7 +56,7 @@ def _pieces_of_text(value: ast.AST | None) -> list[ast.AST]:
 def _kept_for_messages(function: ast.AST, messages: list[ast.AST]) -> list[ast.AST]:
     """Text that goes into local variables which nothing but messages read."""
     nodes = list(ast.walk(function))
-    pieces = collections.defaultdict(list)
+    pieces: dict[str, list[ast.AST]] = collections.defaultdict(list)
     for node in nodes:
         if name := _assigned_name(node):
             pieces[name] += _pieces_of_text(vars(node)["value"])

@@ -30,7 +30,7 @@ def _fixed(value: Any) -> Any:
 
 
 def _as_plain_number(value: Any) -> Any:
-    """NumPy's widest scalars and an IntEnum's members compute as Python's numbers do."""
+    """NumPy's widest scalars and IntEnums compute as Python's numbers do."""
     kind = type(value)
     is_wide = kind.__module__ == "numpy" and kind.__name__ in ("int64", "float64")
     if isinstance(value, enum.IntEnum):

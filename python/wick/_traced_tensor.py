@@ -117,10 +117,14 @@ class TracedTensor(torch.Tensor):
         return int(self.item())
 
     @property
-    def _is_param(self) -> bool:  # type: ignore[override]
+    def _is_param(self) -> bool:
         """What `isinstance(self, nn.Parameter)` asks."""
         if id(self) in maybe_parameters:
-            _C.refuse("the model asks whether a branch has given a parameter", "", "")
+            _C.refuse(
+                "the model asks whether a branch has given a parameter",
+                "",
+                "ask that before the branch, or use a clone()",
+            )
         return bool(vars(self).get("_wick_is_parameter"))
 
     @_is_param.setter

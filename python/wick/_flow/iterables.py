@@ -112,7 +112,11 @@ class View:
 
     def __next__(self) -> Any:
         if self._is_spent:
-            _C.refuse("the model uses an iterator again after a loop", "", "")
+            _C.refuse(
+                "the model uses an iterator again after a loop",
+                "",
+                "make a list of it first",
+            )
         if self._iterator is None:
             self._iterator = self._make()
         return next(self._iterator)
@@ -138,7 +142,11 @@ class Generated:
 
     def __next__(self) -> Any:
         if self.is_spent:
-            _C.refuse("the model uses an iterator again after a loop", "", "")
+            _C.refuse(
+                "the model uses an iterator again after a loop",
+                "",
+                "make a list of it first",
+            )
         if self._iterator is None:
             batches = zip(self.source) if self.nests else [self.source]
             self._iterator = itertools.chain.from_iterable(map(self.make, batches))

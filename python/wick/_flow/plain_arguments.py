@@ -80,7 +80,11 @@ def _call(function: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
     for place in unused:
         for item in _numbers_in(hidden[place]):
             if _C.example_of(item) != _C.fix(item):
-                _C.refuse(f"{function.__name__} needs a plain number", "", "")
+                _C.refuse(
+                    f"{function.__name__} needs a plain number",
+                    "",
+                    "apply int() or float(), or name the argument in constants=",
+                )
     return result
 
 

@@ -2,16 +2,16 @@
 
 import ast
 from collections.abc import Callable
-from types import CodeType, SimpleNamespace
-from typing import NoReturn
+from types import CodeType
+from typing import NamedTuple, NoReturn
 
 from wick._rewriter import compile_tree, original_tree, rewrite_code, rewrite_tree
 
 _NAME = "_wick_frame"
 
 
-class _Frame(SimpleNamespace):
-    __hash__ = object.__hash__  # It becomes a constant of the code.
+class _Frame(NamedTuple):
+    read: Callable[[], NoReturn]
 
 
 def rewrite_for_capture(code: CodeType, on_locals: Callable[[], NoReturn]) -> CodeType:

@@ -247,7 +247,11 @@ def _refuse_tests_of_identity() -> None:
     semantics: Any = current()
     reader = next(model_frames(semantics.explorer.locator.entry), None)
     if reader is not None and _tests_identity(reader.f_code):
-        _C.refuse("the model may compare the items of a list with `is`", "", "")
+        _C.refuse(
+            "the model may compare the items of a list with `is`",
+            "",
+            "compare their positions, or pass a tuple",
+        )
 
 
 def _item_at(sequence: Any, index: Any) -> Any:

@@ -10,6 +10,9 @@ import torch
 from wick._flow.merging import Leaves, Merger, Unmergeable
 from wick._flow.sequences import leaf_kind
 from wick._flow.state import Sample, merge_changes
+from wick._snapshot import Place
+from wick._traced_numbers import TracedNumber
+from wick._traced_tensor import TracedTensor
 
 
 def path_of(label: str) -> str:
@@ -58,6 +61,29 @@ class Form:
         if are_traced:
             self._merger.note_parameters(values)
         return self._build(Leaves(values, {}, are_traced))
+
+
+def _varied(start: Any, later: list[Any]) -> Any:
+    """Another value like `start`, if it is a leaf that a traced one has replaced."""
+    if not any(isinstance(value, TracedTensor | TracedNumber) for value in later):
+        return start
+    if type(start) is torch.Tensor:
+        return start.detach()
+    return start + 1 if type(start) in (int, float) else start
+
+
+def start_varied_like(samples: list[Sample]) -> Sample:
+    changes: dict[Place, Any] = {}
+    for place in {place for sample in samples for place in sample.changes}:
+        later = [s.changes[place] for s in samples if place in s.changes]
+        if place.holds == "value":
+            changes[place] = _varied(place.saved, later)
+        elif place.holds == "entries":
+            changes[place] = {
+                key: _varied(start, [entries.get(key) for entries in later])
+                for key, start in place.saved.items()
+            }
+    return Sample(changes, {})
 
 
 def why_unlike(samples: list[Sample], is_old: Callable[[Any], bool]) -> str:

@@ -14,7 +14,7 @@ import torch
 from wick import _C
 from wick._flow.merging import Unmergeable
 from wick._flow.state import Sample
-from wick._memory.forms import Form, path_of, why_unlike
+from wick._memory.forms import Form, path_of, start_varied_like, why_unlike
 from wick._snapshot import Place, Snapshot
 
 FORM = "#state_form"  # The state that holds the index of the present form.
@@ -164,6 +164,11 @@ class Memory:
             self._set(
                 0, Form([Sample({}, {}), Sample(others, {})], self._before.has_seen)
             )
+        # What is a state in a later form must be readable at the start too.
+        first, *later = [form for form, _ in self._layouts]
+        wider = first.with_sample(start_varied_like([f.samples[-1] for f in later]))
+        if wider is not None and len(wider.columns) > len(first.columns):
+            self._set(0, wider)
         return Start(0, self._starting_values())
 
     def _starting_values(self) -> dict[str, _C.StateValue]:
