@@ -123,9 +123,9 @@ def count_failures(name: str, folder: pathlib.Path) -> int:
     torch.manual_seed(0)
     model, (example, *others), options, tokenizer = MODELS[name](name)
     generate = Generate(model, options).eval()
-    start = time.perf_counter()
+    start = time.process_time()
     program = wick.capture(generate, (), example)
-    print(f"{name}: captured in {time.perf_counter() - start:.0f} s")
+    print(f"{name}: captured in {time.process_time() - start:.0f} CPU seconds")
     path = folder / f"{name.partition('/')[2]}.wick"
     program.run_passes("optimize").save(path)
     failures = 0

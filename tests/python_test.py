@@ -444,6 +444,37 @@ def test_is_right_on_every_path(function, caplog):
     assert "no guards" in program.explain()
 
 
+def by_subscript(self, x):
+    for index in x.argmax(1) * 5:
+        x = self.experts[f"expert_{index}"](x)
+    return x
+
+
+def by_text(self, x):
+    return x * self.scales[str(x.size(0))]
+
+
+def by_attribute(self, x):
+    return getattr(self, f"head{int(x.sum(0).argmax())}_out")(x)
+
+
+@pytest.mark.parametrize("forward", [by_subscript, by_text, by_attribute])
+def test_a_number_that_is_formatted_into_a_key(forward):
+    experts = nn.ModuleDict({f"expert_{i}": nn.Linear(4, 4) for i in range(20)})
+    heads = {f"head{i}_out": nn.Linear(4, 2) for i in range(4)}
+    scales = {"1": 0.5, "3": 2.0, "12": 4.0}
+    model = module_of(forward, experts=experts, scales=scales, **heads)
+    calls = [(torch.randn(rows, 4),) for rows in (3, 1, 12, 3, 12)]
+    program, _ = check_program(model, *calls)
+    assert "no guards" in program.explain()
+
+
+def test_a_formatted_key_that_is_missing_raises():
+    model = module_of(by_text, scales={"1": 0.5, "3": 2.0})
+    with pytest.raises(KeyError):
+        wick.capture(model, (torch.ones(3),))(torch.ones(2))
+
+
 def test_a_narrow_numpy_scalar_is_refused_as_an_argument():
     with pytest.raises(wick.CaptureError, match="'scale' is a float32"):
         wick.capture(

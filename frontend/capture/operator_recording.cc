@@ -277,7 +277,7 @@ void OperatorRecording::PrepareWrites(std::vector<IValue>& arguments) {
     // This recording goes on only to find the other writes.
     const at::Tensor original =
         std::exchange(tensor.example, tensor.example.detach().clone());
-    auto spare = [&](IValue item) {
+    auto spare = [&](const IValue& item) {
       return item.is(original) ? IValue(tensor.example) : item;
     };
     for (IValue& argument : arguments)

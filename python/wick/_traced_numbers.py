@@ -18,8 +18,13 @@ from wick._semantics import current
 
 
 def _show(number: Any, spec: str) -> str:
-    if not _C.is_recording() or not is_formatting_a_message():
+    if not _C.is_recording():
         return format(_C.fix(number), spec)
+    if not is_formatting_a_message():
+        pick = getattr(current(), "number_in_key", None)
+        is_open = type(number) is TracedInt and not spec and _C.known(number) is None
+        picked = pick(number) if pick and is_open else None
+        return format(_C.fix(number) if picked is None else picked, spec)
     if _C.open_path().is_supposed:
         return defer(number, spec)
     return format(_C.example_of(number), spec)

@@ -167,6 +167,15 @@ class Explorer:
     def innermost_loop(self) -> Visit | None:
         return next((visit for visit in reversed(self.stack) if visit.is_loop), None)
 
+    def expects_choice(self, count: int) -> bool:
+        """Whether to tell that many objects apart, rather than unroll the loop."""
+        loop = self.innermost_loop()
+        if loop is not None and loop.is_optional:
+            loop.failure = "each turn of a loop picks another object"
+            return False
+        self.allow_paths(count)
+        return True
+
     def allow_paths(self, count: int) -> None:
         """For a choice among that many things."""
         owner = next(v for v in reversed(self.stack) if v.gave_up is None)

@@ -97,7 +97,9 @@ def named_by(expression: ast.expr, frame: FrameType) -> Any:
     """What a dotted name stands for, as far as that shows without running code."""
     if isinstance(expression, ast.Attribute):
         owner = named_by(expression.value, frame)
-        return inspect.getattr_static(owner, expression.attr, None)
+        children = inspect.getattr_static(owner, "_modules", {})
+        child = children.get(expression.attr) if type(children) is dict else None
+        return inspect.getattr_static(owner, expression.attr, child)
     name = getattr(expression, "id", "")
     return frame.f_locals.get(name, frame.f_globals.get(name))
 

@@ -43,18 +43,9 @@ class _Indexable:
         require_in_range(index, len(container))
         return rows.item(index) if rows and rows.shape else container[self._pick(index)]
 
-    def _expect_paths(self) -> bool:
-        """Whether to tell the items apart, rather than have the loop unrolled."""
-        loop = self._explorer.innermost_loop()
-        if loop is not None and loop.is_optional:
-            loop.failure = "each turn of a loop picks another object"
-            return False
-        self._explorer.allow_paths(len(self._container))
-        return True
-
     def _pick(self, index: Any) -> int:
         low, high = 0, len(self._container)
-        if not self._expect_paths():
+        if not self._explorer.expects_choice(len(self._container)):
             return 0
         if not _C.known(_C.apply("ge", index, 0)):
             index %= high
@@ -65,7 +56,7 @@ class _Indexable:
 
     def _key(self, index: Any) -> Any:
         keys = [key for key in self._container if isinstance(key, int | float)]
-        if not keys or not self._expect_paths():
+        if not keys or not self._explorer.expects_choice(len(self._container)):
             return index
         return next((key for key in keys if index == key), index)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from wick import _C
-from wick._flow import calls, indexing, iterables, sequences
+from wick._flow import calls, indexing, iterables, keys, sequences
 from wick._flow.checks import require
 from wick._flow.explorer import Explorer, Visit
 from wick._flow.frames import instructions_from
@@ -117,6 +117,9 @@ class RecordingSemantics(Semantics):
 
     def callee(self, called: Any) -> Any:
         return calls.overload_of(self.explorer, called)
+
+    def number_in_key(self, number: Any) -> int | None:
+        return keys.number_in_key(self.explorer, number)
 
     def indexable(self, container: Any) -> Any:
         return indexing.indexable(self.explorer, container)
