@@ -412,7 +412,7 @@ class Builder {
   py::object Plain(const Tree& tree, const py::object*& leaf) const {
     if (!tree.is_container()) return ToPython(tree.constant);
     if (tree.kind > Kind::kList) {
-      const py::dict entries;
+      py::dict entries;
       for (size_t i = 0; i < tree.children.size(); ++i)
         entries[ToPython(tree.keys[i])] = Build(tree.children[i], leaf);
       return entries;

@@ -24,9 +24,12 @@ def _lookups(tree: ast.AST) -> dict[tuple[int, int], tuple[ast.expr, ast.expr, b
     for node in ast.walk(tree):
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
             found.append((node.value, node.slice, False))
-        elif isinstance(node, ast.Call) and len(node.args) == 2:
-            if getattr(node.func, "id", "") == "getattr":
-                found.append((node.args[0], node.args[1], True))
+        elif (
+            isinstance(node, ast.Call)
+            and len(node.args) == 2
+            and getattr(node.func, "id", "") == "getattr"
+        ):
+            found.append((node.args[0], node.args[1], True))
     return {(lookup[1].lineno, lookup[1].col_offset): lookup for lookup in found}
 
 
