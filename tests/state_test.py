@@ -228,6 +228,20 @@ def test_two_attributes_that_hold_one_tensor():
     check_calls(module_of(forward, one=shared, other=shared))
 
 
+@pytest.mark.parametrize("starts_shared", [True, False])
+def test_resizing_a_tensor_that_two_attributes_hold_is_refused(starts_shared):
+    def forward(self, x):
+        self.one.resize_(x.size(0), 4).copy_(x)
+        total = self.other.sum(0) * self.other.size(0)
+        self.other = self.one
+        return total
+
+    one = torch.zeros(2, 4)
+    model = module_of(forward, one=one, other=one if starts_shared else one.clone())
+    with pytest.raises(wick.CaptureError, match="two names"):
+        wick.capture(model, SIZES[0])
+
+
 def test_a_parameter_that_is_written():
     model = nn.Embedding(6, 4, max_norm=0.5)
     check_calls(model, [(torch.tensor(ids),) for ids in ([1, 2], [2, 5, 0], [3])])

@@ -5,6 +5,7 @@ whole call, and ends by finding the form of what it leaves. If there is none yet
 is widened or added, and the model is recorded again.
 """
 
+import collections
 import dataclasses
 import functools
 from typing import Any, NamedTuple
@@ -28,6 +29,24 @@ class TooManyForms(BaseException):
 def _storage_of(tensor: torch.Tensor) -> int:
     has_one = torch._C._has_storage(tensor)
     return tensor.untyped_storage()._cdata if has_one else id(tensor)
+
+
+def _twins_among(states: dict[str, Any]) -> set[str]:
+    """Those that are one tensor. When they are read, each knows only its own shape."""
+    keys = {
+        name: _C.example_of(value)._cdata
+        for name, value in states.items()
+        if isinstance(value, torch.Tensor)
+    }
+    counts = collections.Counter(keys.values())
+    return {name for name, key in keys.items() if counts[key] > 1}
+
+
+def _is_sure_to_have(tensor: torch.Tensor, sizes: tuple[int, ...]) -> bool:
+    return tensor.dim() == len(sizes) and all(
+        _C.known(_C.apply("eq", *pair))
+        for pair in zip(tensor.shape, sizes, strict=True)
+    )
 
 
 @dataclasses.dataclass
@@ -86,6 +105,8 @@ class Memory:
         self._slots: dict[Any, _Slot] = {}
         self._recorded: list[_Layout] = []  # As of the recording's start.
         self._entered: dict[str, Any] = {}
+        self._twins: set[str] = set()  # On any path.
+        self._twin_sizes: dict[str, tuple[int, ...]] = {}  # At the call's start.
 
     @functools.cached_property
     def _held(self) -> dict[int, tuple[str, torch.Tensor]]:
@@ -229,6 +250,12 @@ class Memory:
         examples: Any = {slot.name: given.get(slot.name, slot.value) for slot in slots}
         values = _C.read_states(examples)
         self._entered = dict(zip(examples, values, strict=True))
+        self._twins |= _twins_among(self._entered)
+        self._twin_sizes = {
+            name: tuple(value.shape)
+            for name, value in self._entered.items()
+            if name in self._twins and isinstance(value, torch.Tensor)
+        }
         for place, value in form.attributes_for(values, True).changes.items():
             place.write(value)
 
@@ -244,9 +271,19 @@ class Memory:
             self._before.restore()
 
     def _write(self) -> None:
+        for name, sizes in self._twin_sizes.items():
+            if not _is_sure_to_have(self._entered[name], sizes):
+                _C.refuse(
+                    "the model changes in place the shape of a tensor with two names",
+                    f"'{name}' is also held by another attribute",
+                    "keep it in one attribute, or assign a new tensor",
+                )
         index, fit = self._fit(self._sample())
         slots = self._layouts[index].slots
         values = {s.name: c[-1] for s, c in zip(slots, fit.columns, strict=True)}
+        if twins := _twins_among(values) - self._twins:
+            self._twins |= twins
+            self.has_changed = True
         left = {name: _C.describe_state(value) for name, value in values.items()}
         for slot in slots:
             self.has_changed |= slot.widen(left[slot.name])
