@@ -53,6 +53,7 @@ struct ModuleCall {
   Tree arguments = Tree::Of(Tree::Kind::kOpaque);
   Tree result = Tree::Of(Tree::Kind::kOpaque);
   std::vector<WeakValue> leaves;  // Those of `arguments`, then of `result`.
+  Metadata metadata;
 };
 
 // Where a node came from. A new node takes that of the node it replaces.

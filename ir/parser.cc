@@ -144,6 +144,7 @@ class FunctionParser {
       call.leaves.emplace_back(reader_.Accept("?") ? nullptr
                                                    : ReadOperand().value());
     });
+    if (reader_.Accept("metadata")) ReadMetadata(reader_, call.metadata);
   }
 
   void ReadAttributes(Node& node) {
@@ -311,6 +312,10 @@ void ReadDeclaration(TextReader& reader, Program& program) {
     module.class_name = reader.ReadString();
     module.training = reader.Accept("training");
     if (reader.Accept("=")) module.same_as = reader.ReadString();
+    if (reader.Accept("with")) {
+      reader.Expect("metadata");
+      ReadMetadata(reader, module.metadata);
+    }
   } else if (reader.Accept("weight")) {
     Weight& weight = program.weights[read_name()];
     weight.type = reader.ReadType();

@@ -70,6 +70,7 @@ constexpr Row kRows[] = {
     {"from_list", 2},
     {"is_none", 1},
     {"unwrap", 1},
+    {"same", 1},
     {"placeholder", 0},
 };
 static_assert(std::size(kRows) == static_cast<int>(kPlaceholder) + 1);

@@ -65,6 +65,8 @@ enum class Primitive {
   kFromList,  // (list of numbers, dtype): a tensor of rank 1, on the CPU.
   kIsNone,    // (optional)
   kUnwrap,    // (optional): fails on None.
+  // (value): the value itself, as a module hands on what it did not make.
+  kSame,
   // (): a value of any type, for a variable that is not read on this path.
   kPlaceholder,
 };

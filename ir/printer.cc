@@ -42,6 +42,10 @@ std::string MetadataText(const Metadata& metadata) {
   return absl::StrCat("metadata(", Join(metadata, entry), ")");
 }
 
+std::string Suffix(const Metadata& metadata) {
+  return metadata.empty() ? "" : " " + MetadataText(metadata);
+}
+
 class FunctionPrinter {
  public:
   FunctionPrinter(const PrintOptions& options, std::string& text)
@@ -149,7 +153,7 @@ class FunctionPrinter {
       absl::StrAppend(&text_, " autocast(", ir::NameOf(*node.mode.autocast),
                       ")");
     }
-    if (!node.metadata.empty()) text_ += " " + MetadataText(node.metadata);
+    text_ += Suffix(node.metadata);
     const auto& [location, call] = node.origin;
     if (!options_.origins || (!location && !call)) return;
     text_ += "  at";
@@ -183,7 +187,8 @@ class FunctionPrinter {
     absl::StrAppend(&text_, "  ", CallName(call),
                     call.parent ? " in " + CallName(*call.parent) : "", ": ",
                     call.arguments.ToString(), " -> ", call.result.ToString(),
-                    " = [", Join(call.leaves, leaf), "]\n");
+                    " = [", Join(call.leaves, leaf), "]", Suffix(call.metadata),
+                    "\n");
   }
 
   const PrintOptions& options_;
@@ -212,10 +217,11 @@ void PrintDeclarations(const Program& program, std::string& text) {
                     method.result.ToString(), "\n");
   }
   for (const ModuleInfo& module : program.modules) {
-    absl::StrAppend(&text, "module ", Quote(module.path), ": ",
-                    Quote(module.class_name),
-                    module.training ? " training" : "",
-                    module.same_as ? " = " + Quote(*module.same_as) : "", "\n");
+    absl::StrAppend(
+        &text, "module ", Quote(module.path), ": ", Quote(module.class_name),
+        module.training ? " training" : "",
+        module.same_as ? " = " + Quote(*module.same_as) : "",
+        module.metadata.empty() ? "" : " with" + Suffix(module.metadata), "\n");
   }
   for (const auto& [name, weight] : program.weights) {
     absl::StrAppend(&text, "weight ", Quote(name), ": ", weight.type.ToString(),

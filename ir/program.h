@@ -50,6 +50,7 @@ struct ModuleInfo {
   bool training = false;
   // For a module that stands at several paths: the first of them.
   std::optional<std::string> same_as;
+  Metadata metadata;
 };
 
 // A name under which the model holds a weight. Tied weights have several.

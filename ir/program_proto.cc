@@ -63,6 +63,7 @@ class Writer {
       out.set_class_name(module.class_name);
       out.set_training(module.training);
       if (module.same_as) out.set_same_as(*module.same_as);
+      Write(module.metadata, *out.mutable_metadata());
     }
     for (const auto& [name, weight] : program.weights) {
       file::Weight& out = *proto_.add_weights();
@@ -185,6 +186,7 @@ class Writer {
     for (const WeakValue& leaf : call.leaves) {
       Write(leaf.get() ? Operand(leaf.get()) : Operand(), *out.add_leaves());
     }
+    Write(call.metadata, *out.mutable_metadata());
   }
 
   void Write(const Function& function, file::Function& out) {
@@ -242,7 +244,8 @@ class Reader {
     for (const file::Module& module : proto.modules()) {
       program.modules.push_back({module.path(), module.class_name(),
                                  module.training(),
-                                 If(module.has_same_as(), module.same_as())});
+                                 If(module.has_same_as(), module.same_as()),
+                                 Read(module.metadata())});
     }
     for (const file::Weight& weight : proto.weights()) {
       program.weights[weight.name()].type = At(types_, weight.type());
@@ -416,7 +419,8 @@ class Reader {
           call.has_parent() ? At(calls_, call.parent()) : nullptr,
           Read(call.arguments()),
           Read(call.result()),
-          {}};
+          {},
+          Read(call.metadata())};
       for (const file::Operand& leaf : call.leaves()) {
         function->calls[i].leaves.emplace_back(Read(leaf).value());
       }

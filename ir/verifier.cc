@@ -93,6 +93,8 @@ absl::Status VerifyContainerPrimitive(const Node& node) {
     return RequireFit(type.elements(), node.operands(), "the tuple");
   }
   if (primitive == kIsNone) return RequireResults(node, {Type::Bool()});
+  if (primitive == kSame)
+    return RequireFit({node.result()->type()}, node.operands(), "the operands");
   if (primitive == kUnwrap || primitive == kPlaceholder)
     return absl::OkStatus();
   if (primitive == kToList) {
@@ -188,6 +190,7 @@ class FunctionVerifier {
     for (const ModuleCall& call : function_.calls) {
       WICK_RETURN_IF_ERROR(VerifyTree(call.arguments));
       WICK_RETURN_IF_ERROR(VerifyTree(call.result));
+      WICK_RETURN_IF_ERROR(VerifyMetadata(call.metadata));
       WICK_RETURN_IF_ERROR(Require(
           names.emplace(call.path, call.index).second &&
               calls_.contains(call.parent) &&

@@ -148,6 +148,8 @@ absl::Status RunPrimitive(const ir::Node& node, Stack& stack) {
       return Give(stack, PlaceholderFor(node.result()->type()));
     case kIsNone:
       return Give(stack, stack[0].isNone());
+    case kSame:
+      return absl::OkStatus();
     case kUnwrap:
       return stack[0].isNone() ? Failure(node, "a value is None")
                                : absl::OkStatus();

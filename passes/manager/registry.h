@@ -33,6 +33,9 @@ struct RegisteredPass {
   // Null if the pass has no options. `run` takes options of the same type.
   const Options& (*default_options)() = nullptr;
   std::variant<Function<ir::Program>, Function<syntax::Tree>> run;
+  // It only regroups nodes, and assumes nothing of what a module takes or
+  // gives.
+  bool respects_modules = false;
 
   template <typename Subject>
   bool WorksOn() const {
@@ -71,6 +74,11 @@ RegisteredPass MakePass(std::string_view summary,
               })};
 }
 
+inline RegisteredPass RespectingModules(RegisteredPass pass) {
+  pass.respects_modules = true;
+  return pass;
+}
+
 }  // namespace wick
 
 #define WICK_REGISTER_PASS_ON(Subject, name, function, summary)    \
@@ -82,6 +90,12 @@ RegisteredPass MakePass(std::string_view summary,
 // and perhaps its options. Its library needs `alwayslink`.
 #define WICK_REGISTER_GRAPH_PASS(name, function, summary) \
   WICK_REGISTER_PASS_ON(::wick::ir::Program, name, function, summary)
+#define WICK_REGISTER_REGROUPING_PASS(name, function, summary)     \
+  [[maybe_unused]] static const bool WICK_CONCAT(wick_registered_, \
+                                                 __COUNTER__) =    \
+      ::wick::RegisterPass(                                        \
+          name, ::wick::RespectingModules(                         \
+                    ::wick::MakePass<::wick::ir::Program>(summary, function)))
 #define WICK_REGISTER_SOURCE_PASS(name, function, summary) \
   WICK_REGISTER_PASS_ON(::wick::syntax::Tree, name, function, summary)
 
