@@ -1,6 +1,8 @@
 #ifndef WICK_PYTHON_BINDINGS_H_
 #define WICK_PYTHON_BINDINGS_H_
 
+#include <memory>
+
 #include "ir/program.h"
 #include "pybind11/pybind11.h"
 
@@ -15,6 +17,7 @@ void BindRecorder(pybind11::module_& module);
 
 // A `_C.Program`.
 pybind11::object WrapProgram(ir::Program program);
+std::shared_ptr<const ir::Program> ProgramOf(pybind11::handle native);
 
 }  // namespace wick::python
 

@@ -62,6 +62,7 @@ class Program {
       : program_(std::make_shared<ir::Program>(std::move(program))) {}
 
   const ir::Program& get() const { return *program_; }
+  const std::shared_ptr<const ir::Program>& share() const { return program_; }
 
   // It keeps the GIL, so only one thread makes the module.
   Module& Prepare() {
@@ -199,6 +200,10 @@ py::list PythonCallsOf(const Program& self) {
 
 py::object WrapProgram(ir::Program program) {
   return py::cast(Program(std::move(program)));
+}
+
+std::shared_ptr<const ir::Program> ProgramOf(py::handle native) {
+  return native.cast<const Program&>().share();
 }
 
 void BindProgram(py::module_& module) {
