@@ -6,6 +6,7 @@
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
+#include "ir/module_calls.h"
 #include "ir/operators.h"
 #include "ir/tensors.h"
 #include "pybind11/stl.h"
@@ -135,6 +136,9 @@ void BindTracedValues(py::module_& module) {
                                 stack);
     return LeafToPython(stack[0]);
   });
+  module.def("twin_of", [](const at::Tensor& tensor) {
+    return Recorder::Current()->TwinOf(tensor);
+  });
   module.def("known", [](py::handle number) {
     const capture::Number traced = ToNumber(number);
     if (traced.operand.is_constant()) return ToPython(traced.operand);
@@ -170,6 +174,47 @@ void BindTracedValues(py::module_& module) {
   });
 }
 
+ir::Operand ToNote(py::handle value) {
+  if (!PyList_Check(value.ptr()))
+    return ToConstant(value).value_or(ir::Operand());
+  ir::Operand::List items;
+  for (py::handle item : value) items.push_back(ToNote(item));
+  return items;
+}
+
+ir::Metadata ToMetadata(const py::dict& notes) {
+  ir::Metadata metadata;
+  for (auto [key, value] : notes)
+    metadata[key.cast<std::string>()] = ToNote(value);
+  return metadata;
+}
+
+// What a module takes or gives, as it was at one moment.
+struct Passed {
+  explicit Passed(py::object passed) : object(std::move(passed)) {
+    tree = Flatten(object, leaves, {.numbers_are_leaves = false});
+  }
+
+  bool HasChanged() const {
+    auto is_flat = [](const ir::Tree& part) {
+      return std::ranges::none_of(part.children, &ir::Tree::is_container);
+    };
+    if (std::ranges::all_of(tree.children, is_flat)) return false;
+    const Passed now(object);
+    // A number's or a list's value is made anew each time.
+    auto is_same = [](const c10::IValue& a, const c10::IValue& b) {
+      if (!a.isList() || !b.isList())
+        return a.isSymInt() || a.isSymFloat() || a.isSymBool() || a.is(b);
+      return std::ranges::equal(a.toListRef(), b.toListRef(), &c10::IValue::is);
+    };
+    return now.tree != tree || !std::ranges::equal(now.leaves, leaves, is_same);
+  }
+
+  py::object object;
+  ir::Tree tree;
+  std::vector<c10::IValue> leaves;
+};
+
 struct PythonRecorder {
   PythonRecorder(std::string name, py::object locate, py::object ask,
                  py::object request_state, py::object tensor_class,
@@ -193,16 +238,24 @@ struct PythonRecorder {
     method.parameters.push_back(std::move(parameter));
   }
 
-  void Enter(const std::string& path, py::handle arguments) {
-    std::vector<c10::IValue> leaves;
-    ir::Tree tree = Flatten(arguments, leaves, {.numbers_are_leaves = false});
-    recorder.EnterModule(path, std::move(tree), leaves);
+  void Enter(const std::string& path, py::object arguments) {
+    Passed passed(std::move(arguments));
+    recorder.EnterModule(path, passed.tree, passed.leaves);
+    open_calls.push_back(std::move(passed));
   }
 
-  void Exit(py::handle result) {
-    std::vector<c10::IValue> leaves;
-    ir::Tree tree = Flatten(result, leaves, {.numbers_are_leaves = false});
-    recorder.ExitModule(std::move(tree), leaves);
+  void Exit(py::object result, const py::dict& notes) {
+    const Passed before = std::move(open_calls.back());
+    open_calls.pop_back();
+    ir::Metadata metadata = ToMetadata(notes);
+    if (metadata.contains(ir::call_note::kUnfinished)) {
+      return recorder.ExitModule(ir::Tree::Of(ir::Tree::Kind::kOpaque), {},
+                                 std::move(metadata));
+    }
+    if (before.HasChanged()) metadata[ir::call_note::kChangesArguments] = true;
+    Passed passed(std::move(result));
+    recorder.ExitModule(std::move(passed.tree), passed.leaves,
+                        std::move(metadata));
   }
 
   py::object Finish(py::handle result) {
@@ -215,6 +268,7 @@ struct PythonRecorder {
   PythonHost host;
   Recorder recorder;
   ir::Method method;
+  std::vector<Passed> open_calls;
 };
 
 }  // namespace
@@ -237,18 +291,25 @@ void BindRecorder(py::module_& module) {
   py::class_<PythonRecorder>(module, "Recorder")
       .def(py::init<std::string, py::object, py::object, py::object, py::object,
                     bool>())
-      .def("add_module",
-           [](PythonRecorder& self, std::string path, std::string type,
-              bool training, std::optional<std::string> same_as) {
-             self.recorder.AddModule({std::move(path), std::move(type),
-                                      training, std::move(same_as)});
-           })
+      .def(
+          "add_module",
+          [](PythonRecorder& self, std::string path, std::string type,
+             bool training, std::optional<std::string> same_as,
+             const py::dict& notes) {
+            self.recorder.AddModule({std::move(path), std::move(type), training,
+                                     std::move(same_as), ToMetadata(notes)});
+          })
       .def("add_weight",
            [](PythonRecorder& self, const std::string& key,
               std::string_view kind, const at::Tensor& tensor) {
              self.recorder.AddWeight(key, ir::WeightKeyKindNamed(kind).value(),
                                      tensor);
            })
+      .def(
+          "name_constant",
+          [](PythonRecorder& self, std::string name, const at::Tensor& tensor) {
+            self.recorder.NameConstant(std::move(name), tensor);
+          })
       .def("add_parameter", &PythonRecorder::AddParameter)
       .def("add_input",
            [](PythonRecorder& self, const std::string& path,
@@ -267,7 +328,11 @@ void BindRecorder(py::module_& module) {
       .def("finish", &PythonRecorder::Finish)
       .def("take_log",
            [](PythonRecorder& self) { return std::move(self.recorder.log()); })
-      .def("stop", [](PythonRecorder& self) { self.recorder.Stop(); })
+      .def("stop",
+           [](PythonRecorder& self) {
+             self.open_calls.clear();
+             self.recorder.Stop();
+           })
       .def(
           "refusal",
           [](PythonRecorder& self) {

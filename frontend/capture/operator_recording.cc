@@ -67,6 +67,8 @@ bool MayHaveOtherNames(const ir::Value& value) {
   const ir::Node* producer = value.node();
   if (std::ranges::any_of(value.users(), hands_on)) return true;
   if (producer == nullptr) return value.region().owner() != nullptr;
+  if (producer->primitive() == ir::Primitive::kSame)
+    return MayHaveOtherNames(*producer->operand(0).value());
   return hands_on(producer) ||
          std::ranges::any_of(ir::EffectsOf(*producer).written,
                              [](const ir::Value* earlier) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ATen/ScalarOps.h"
+#include "ATen/autocast_mode.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/strings/str_cat.h"
 #include "frontend/capture/journal.h"
@@ -12,6 +13,7 @@
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
 #include "ir/lists.h"
+#include "ir/module_calls.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/verifier.h"
@@ -117,6 +119,11 @@ void Recorder::AddWeight(const std::string& key, ir::WeightKey::Kind kind,
       {key, kind, outsiders_.at(tensor.unsafeGetTensorImpl()).weight});
 }
 
+void Recorder::NameConstant(std::string name, const at::Tensor& tensor) {
+  attributes_.try_emplace(tensor.unsafeGetTensorImpl(),
+                          Outsider{tensor, std::move(name)});
+}
+
 ir::Type Recorder::TypeOf(const at::Tensor& example,
                           const std::vector<ir::SizeExpr>& guesses) {
   absl::StatusOr<ir::Type> plain = ir::StaticTypeOf(example);
@@ -194,7 +201,10 @@ ir::Value* Recorder::ValueOf(const at::Tensor& tensor, const Path* viewer) {
   std::string name;
   if (!outsiders_.contains(tensor.unsafeGetTensorImpl())) {
     const ir::ModuleCall* call = trace_.Here().call;
-    name = ir::JoinPath(call ? call->path : "", "constant");
+    const auto attribute = attributes_.find(tensor.unsafeGetTensorImpl());
+    name = attribute != attributes_.end()
+               ? attribute->second.weight
+               : ir::JoinPath(call ? call->path : "", "constant");
   }
   Outsider& outsider = OutsiderFor(tensor, name);
   if (const auto state =
@@ -361,14 +371,36 @@ void Recorder::EnterModule(const std::string& path, ir::Tree arguments,
   ir::ModuleCall& call = trace_.EnterModule(path);
   call.arguments = std::move(arguments);
   call.leaves = std::move(values);
+  if (!c10::GradMode::is_enabled())
+    call.metadata[ir::call_note::kNoGrad] = true;
+  const auto tensor = std::ranges::find_if(leaves, &c10::IValue::isTensor);
+  const c10::DeviceType device =
+      tensor == leaves.end() ? c10::kCPU : tensor->toTensor().device().type();
+  if (at::autocast::is_autocast_available(device) &&
+      at::autocast::is_autocast_enabled(device)) {
+    call.metadata[ir::call_note::kAutocast] =
+        ir::ToDType(at::autocast::get_autocast_dtype(device)).value();
+  }
 }
 
 void Recorder::ExitModule(ir::Tree result,
-                          const std::vector<c10::IValue>& leaves) {
+                          const std::vector<c10::IValue>& leaves,
+                          ir::Metadata notes) {
   ir::ModuleCall& call = trace_.ExitModule();
+  call.metadata.merge(notes);
   call.result = std::move(result);
   for (const c10::IValue& leaf : leaves)
     call.leaves.emplace_back(TakeLeaf(leaf, *trace_.path()).operand.value());
+}
+
+at::Tensor Recorder::TwinOf(const at::Tensor& tensor) {
+  const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
+  const TracedTensor* traced = TracedTensor::Of(tensor);
+  ir::Value* value = traced != nullptr ? traced->value() : nullptr;
+  if (value == nullptr) return tensor;
+  ir::Value* same = trace_.Append(ir::NodeKind::kPrimitive, "same", {value})
+                        ->AddResult(value->type());
+  return MakeTraced(traced->example(), same, traced->varies());
 }
 
 void Recorder::Record(const c10::OperatorHandle& op,

@@ -71,6 +71,8 @@ class Recorder {
   void AddModule(ir::ModuleInfo module);
   void AddWeight(const std::string& key, ir::WeightKey::Kind kind,
                  const at::Tensor& tensor);
+  // For a tensor that is a plain attribute, in case the model uses it.
+  void NameConstant(std::string name, const at::Tensor& tensor);
   void AddInput(const std::string& path, const c10::IValue& example);
   // Returns the traced tensor or number to pass as that input. On a path of its
   // own, `example` may be another of the same dtype and rank.
@@ -78,7 +80,10 @@ class Recorder {
 
   void EnterModule(const std::string& path, ir::Tree arguments,
                    const std::vector<c10::IValue>& leaves);
-  void ExitModule(ir::Tree result, const std::vector<c10::IValue>& leaves);
+  void ExitModule(ir::Tree result, const std::vector<c10::IValue>& leaves,
+                  ir::Metadata notes);
+  // Another traced tensor for the very same one.
+  at::Tensor TwinOf(const at::Tensor& tensor);
 
   // Runs and records the operator whose arguments end `stack`.
   void Record(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack);
@@ -144,6 +149,7 @@ class Recorder {
   std::optional<c10::impl::IncludeDispatchKeyGuard> recording_;
 
   absl::flat_hash_map<const c10::TensorImpl*, Outsider> outsiders_;
+  absl::flat_hash_map<const c10::TensorImpl*, Outsider> attributes_;
   absl::flat_hash_map<std::string, at::Tensor> literals_;
   CallAliases call_aliases_;
   struct Protected {

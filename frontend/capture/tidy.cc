@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "frontend/capture/node_comparison.h"
 #include "ir/effects.h"
+#include "ir/module_calls.h"
 
 namespace wick::capture {
 namespace {
@@ -13,6 +14,13 @@ using ir::Node;
 using ir::NodeKind;
 
 void RemoveUnusedQuestions(ir::Function& function) {
+  // Another module in the place of one may use what it was passed.
+  absl::flat_hash_set<const Node*> passed;
+  for (const ir::ModuleCall& call : function.calls) {
+    for (const ir::WeakValue& leaf : call.leaves) {
+      if (call.parent && leaf.get()) passed.insert(leaf.get()->node());
+    }
+  }
   const std::vector<Node*> nodes = ir::CollectPostOrder(function.body());
   for (Node* node : std::views::reverse(nodes)) {
     const bool is_empty_branch =
@@ -20,7 +28,7 @@ void RemoveUnusedQuestions(ir::Function& function) {
         node->region(0).nodes().size() + node->region(1).nodes().size() == 2;
     if ((node->primitive() || node->kind() == NodeKind::kParam ||
          node->kind() == NodeKind::kReadState || is_empty_branch) &&
-        !node->HasUsedResults() &&
+        !node->HasUsedResults() && !passed.contains(node) &&
         // Capture unwraps only what it knows to be there.
         (ir::EffectsOf(*node).IsRemovable() ||
          node->primitive() == ir::Primitive::kUnwrap)) {
@@ -119,6 +127,19 @@ void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
   };
   for (const ModuleCall& call : function.calls) {
     if (needed.contains(&call)) keep(keep, &call);
+  }
+  // What holds of a merged call must have held on each of its paths.
+  for (const ModuleCall& call : function.calls) {
+    const auto merged = moved.find(resolve(&call));
+    if (merged == moved.end()) continue;
+    ir::Metadata& notes = merged->second->metadata;
+    if (!call.metadata.contains(ir::call_note::kAnySizes))
+      notes.erase(ir::call_note::kAnySizes);
+    if (!call.metadata.contains(ir::call_note::kUnfinished) &&
+        notes.erase(ir::call_note::kUnfinished) > 0) {
+      merged->second->result = call.result;
+      merged->second->leaves = call.leaves;
+    }
   }
   for (Node* node : nodes) node->origin.call = keep(keep, node->origin.call);
   function.calls = std::move(kept);

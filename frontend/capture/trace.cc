@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "frontend/capture/candidates.h"
 #include "ir/diagnostic.h"
+#include "ir/module_calls.h"
 
 namespace wick::capture {
 
@@ -54,6 +55,7 @@ ir::ModuleCall& Trace::EnterModule(const std::string& path) {
   ir::ModuleCall& call = function_.calls.emplace_back();
   call.path = path;
   call.parent = call_;
+  call.metadata[ir::call_note::kAnySizes] = true;
   outer_calls_.push_back(std::exchange(call_, &call));
   return call;
 }
@@ -62,6 +64,11 @@ ir::ModuleCall& Trace::ExitModule() {
   ir::ModuleCall& call = *std::exchange(call_, outer_calls_.back());
   outer_calls_.pop_back();
   return call;
+}
+
+void Trace::NoteNumberUse() const {
+  if (call_ != nullptr && std::exchange(noted_call_, call_) != call_)
+    call_->metadata.erase(ir::call_note::kAnySizes);
 }
 
 const std::shared_ptr<Path>& Trace::BeginPath(ir::Region& region, int tag) {
@@ -139,6 +146,7 @@ Number Trace::IntFor(const SizeExpr& expression, Primitive primitive,
 }
 
 Number Trace::SizeOf(ir::Value* tensor, int dim, int64_t example) {
+  NoteNumberUse();
   return IntFor(tensor->type().sizes()[dim], Primitive::kSize, {tensor, dim},
                 example);
 }
@@ -151,6 +159,7 @@ Number Trace::Query(Primitive primitive, std::vector<Operand> operands,
 }
 
 Number Trace::Apply(Primitive primitive, const Number& a, const Number& b) {
+  NoteNumberUse();
   std::vector<Operand> operands = {a.operand};
   if (ir::ArityOf(primitive) == 2) operands.push_back(b.operand);
   const bool is_constant = Operand(operands).is_constant();
@@ -181,6 +190,7 @@ Number Trace::Apply(Primitive primitive, const Number& a, const Number& b) {
 }
 
 Operand Trace::Simplest(const Number& number) const {
+  NoteNumberUse();
   const std::optional<Operand> known = facts_.Decide(number.operand);
   return known && (path_->is_supposed || *known == number.example)
              ? *known
@@ -230,6 +240,7 @@ Operand Trace::Guard(const Number& number, const Answer& answer) {
 }
 
 void Trace::NoteCountCheck(ir::Node* check, int64_t count) {
+  NoteNumberUse();
   const Answer answer = ask_(
       {count, check ? LoopThatVaries(*check->operand(0).value()) : std::nullopt,
        true});

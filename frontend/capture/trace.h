@@ -60,6 +60,8 @@ class Trace {
 
   ir::ModuleCall& EnterModule(const std::string& path);
   ir::ModuleCall& ExitModule();
+  // The module that is running has looked at a size or at a traced number.
+  void NoteNumberUse() const;
 
   // The innermost open path.
   const std::shared_ptr<Path>& path() const { return path_; }
@@ -114,6 +116,7 @@ class Trace {
   SymbolValues symbols_;
   std::shared_ptr<Path> path_;
   ir::ModuleCall* call_ = nullptr;
+  mutable const ir::ModuleCall* noted_call_ = nullptr;
   std::vector<ir::ModuleCall*> outer_calls_;
   absl::flat_hash_map<std::string, ir::Value*> ints_;  // By their expression.
   std::set<int> escapes_;

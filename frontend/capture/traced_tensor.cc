@@ -137,6 +137,7 @@ int64_t TracedTensor::dim_custom() const {
 
 c10::SymIntArrayRef TracedTensor::sym_sizes_custom() const {
   if (value() == nullptr) return example_.sym_sizes();
+  session_->TraceHere()->NoteNumberUse();
   ForgetOtherPaths();
   for (int d = static_cast<int>(sizes_.size()); d < example_.dim(); ++d) {
     const Number size =

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "ir/module_calls.h"
 #include "ir/printer.h"
 #include "ir/support/files.h"
 #include "ir/syntax/tree.h"
@@ -98,6 +99,9 @@ class Manager {
     }
     if (!*changed) return absl::OkStatus();
     changers.insert(step.pass_name);
+    if constexpr (kIsGraph) {
+      if (!step.pass->respects_modules) ir::NoteRewrite(subject_);
+    }
     WICK_RETURN_IF_ERROR(Dump(step.pass_name));
     absl::Status verdict;
     if constexpr (kIsGraph) verdict = ir::Verify(subject_);

@@ -151,8 +151,14 @@ def _attempt(
     code = _C.CodeLog()
     calls = LeafRecorder(model, leaves, code)
     with calls.installed(), code:
-        job = Job(model, methods, calls.table.objects, is_live)
-        program = job.run()
+        try:
+            job = Job(model, methods, calls.table.objects, is_live)
+            program = job.run()
+        except CaptureError:
+            if not sum(method.twins.forbid() for method in methods):
+                raise
+            job = Job(model, methods, calls.table.objects, is_live)
+            program = job.run()
         if missing := [other for other in others if not job.takes(program, other)]:
             methods[0].examples += missing
             job = Job(model, methods, calls.table.objects, is_live)

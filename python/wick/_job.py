@@ -15,8 +15,9 @@ from wick._errors import CaptureError, Error, GuardError, in_brief, with_module_
 from wick._example import Example
 from wick._flow.plan import Outdated, Plan, TooManyPaths
 from wick._memory.memory import Memory, TooManyForms
+from wick._module_calls import module_path_of
 from wick._program import Program
-from wick._recording import Method, Recording, module_path_of, record
+from wick._recording import Method, Recording, record
 from wick._rewriter import CodeSwaps
 from wick._snapshot import Snapshot
 

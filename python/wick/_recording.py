@@ -6,7 +6,7 @@ import functools
 import gc
 import operator
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -25,13 +25,12 @@ from wick._invocation import invoke
 from wick._locations import Location, Locator
 from wick._memory.memory import Memory, Start
 from wick._messages import forget_deferred
+from wick._module_calls import Twins, add_modules, reporting_calls
 from wick._parallel import forward_of
-from wick._patches import forbidding_bool_identity, patched, replaced
+from wick._patches import forbidding_bool_identity, patched
 from wick._semantics import using
 from wick._snapshot import roots_of
 from wick._traced_tensor import TracedTensor
-
-_MODULE_PATH = "_wick_module_path"
 
 
 @dataclasses.dataclass
@@ -80,6 +79,7 @@ class Method:
         self.locator = Locator(self.declared, _run.__code__)
         self.examples: list[Example] = []
         self.witness: Witness | None = None
+        self.twins = Twins()
 
     @property
     def function(self) -> Any:
@@ -95,58 +95,6 @@ class Recording(NamedTuple):
     has_leftovers: bool
 
 
-def module_path_of(error: Exception) -> str:
-    """Of the innermost module that a recording's error has come out of."""
-    return str(vars(error).get(_MODULE_PATH, ""))
-
-
-@contextlib.contextmanager
-def _reporting_calls(
-    recorder: _C.Recorder, explorer: Explorer, paths: dict[int, str]
-) -> Iterator[None]:
-    call_module = torch.nn.Module._call_impl
-
-    def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        # Under vmap or grad, the arguments are wrappers that a program never sees.
-        is_wrapped = torch._C._are_functorch_transforms_active()
-        if id(module) not in paths or not _C.is_recording() or is_wrapped:
-            return call_module(module, *args, **kwargs)
-        path = paths[id(module)]
-        recorder.enter(path, (args, kwargs))
-        result, run = None, functools.partial(call_module, module, *args, **kwargs)
-        try:
-            result = explorer.run_module(path, run) if path else run()
-        except Exception as error:
-            vars(error).setdefault(_MODULE_PATH, path)
-            raise
-        finally:
-            recorder.exit(result)
-        return result
-
-    with replaced(torch.nn.Module, "_call_impl", call):
-        yield
-
-
-def _add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]:
-    paths: dict[int, str] = {}
-    for path, module in model.named_modules(remove_duplicate=False):
-        kind = type(module)
-        name = f"{kind.__module__}:{kind.__qualname__}"
-        recorder.add_module(path, name, module.training, paths.get(id(module)))
-        paths.setdefault(id(module), path)
-        prefix = f"{path}." if path else ""
-        for name, weight in module._parameters.items():
-            if weight is not None:
-                role = "parameter" if weight.requires_grad else "fixed_parameter"
-                recorder.add_weight(prefix + name, role, weight)
-        for name, buffer in module._buffers.items():
-            if buffer is not None:
-                is_saved = name not in module._non_persistent_buffers_set
-                role = "buffer" if is_saved else "transient_buffer"
-                recorder.add_weight(prefix + name, role, buffer)
-    return paths
-
-
 def _as_root_call(
     recorder: _C.Recorder, method: Method, /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -158,7 +106,7 @@ def _as_root_call(
     try:
         result = method.function(*args, **kwargs)
     finally:
-        recorder.exit(result)
+        recorder.exit(result, {})
     return result
 
 
@@ -170,7 +118,7 @@ def _run(
     trace_bools: bool,
     start: Start,
 ) -> _C.Program:
-    paths = _add_modules(recorder, method.model)
+    paths = add_modules(recorder, method.model)
     first, first_leaves = examples[0]
     first.declare(recorder, first_leaves)
     explorer.memory.declare()
@@ -183,7 +131,7 @@ def _run(
     watch = forbidding_bool_identity if trace_bools else contextlib.nullcontext
     with (
         patched(),
-        _reporting_calls(recorder, explorer, paths),
+        reporting_calls(recorder, explorer, paths, method.twins),
         watch(),
         using(RecordingSemantics(explorer)),
     ):

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "ir/effects.h"
+#include "ir/module_calls.h"
 #include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "passes/manager/registry.h"
@@ -100,6 +101,8 @@ class Merger {
         shadowed.emplace_back(std::move(key), std::exchange(earlier, node));
         continue;
       }
+      if (node->kind() != NodeKind::kParam && !IsKnownInt(*node))
+        ir::NoteFusion(*earlier, *node);
       for (size_t i = 0; i < node->results().size(); ++i) {
         rewriter_.Replace(node->result(i), earlier->result(i));
       }

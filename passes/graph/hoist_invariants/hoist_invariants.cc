@@ -8,6 +8,7 @@
 #include "ir/alias_analysis.h"
 #include "ir/effects.h"
 #include "ir/fact_walk.h"
+#include "ir/module_calls.h"
 #include "ir/region_edits.h"
 #include "passes/manager/registry.h"
 
@@ -244,7 +245,10 @@ bool HoistFrom(const ir::Program& program, Node& loop, size_t region,
     if (!FirstTest::CanBeMade(program, loop)) return false;
     PutBehindFirstTest(loop);
   }
-  for (Node* node : invariants) node->MoveBefore(loop);
+  for (Node* node : invariants) {
+    ir::NoteFusion(*node, loop);
+    node->MoveBefore(loop);
+  }
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "ir/module_calls.h"
 #include "ir/operators.h"
 #include "ir/region_edits.h"
 #include "ir/rewriter.h"
@@ -57,6 +58,12 @@ Value* InsteadOfView(Rewriter& rewriter, const Node& node, Value* base) {
              : nullptr;
 }
 
+// For a rule that has looked past the node that made its input.
+Value* Past(const Node& maker, const Node& node, Value* replacement) {
+  if (replacement != nullptr) ir::NoteFusion(maker, node);
+  return replacement;
+}
+
 Value* ByOne(Rewriter& rewriter, Node& node) {
   // A complex product makes NaN of an infinity.
   if (node.operands().size() != 2 || node.operand(1).AsReal() != 1.0 ||
@@ -78,7 +85,7 @@ Value* DoubleNegation(Rewriter& rewriter, Node& node) {
   const Node* twin = TwinBefore(node);
   if (twin == nullptr || rewriter.aliases().IsWritten(twin->result()))
     return nullptr;
-  return InsteadOfCopy(rewriter, node, InputOf(*twin));
+  return Past(*twin, node, InsteadOfCopy(rewriter, node, InputOf(*twin)));
 }
 
 Value* NeedlessCopy(Rewriter& rewriter, Node& node) {
@@ -141,7 +148,7 @@ Value* UndonePermutation(Rewriter& rewriter, Node& node) {
   for (size_t d = 0; d < outer->size(); ++d) {
     if ((*inner)[(*outer)[d]] != d) return nullptr;
   }
-  return InsteadOfView(rewriter, node, InputOf(*before));
+  return Past(*before, node, InsteadOfView(rewriter, node, InputOf(*before)));
 }
 
 Value* ProductAsLinear(Rewriter& rewriter, Node& node) {
@@ -219,6 +226,11 @@ absl::StatusOr<bool> Simplify(ir::Program& program,
         absl::StrCat("there is no rule '", name, "'", DidYouMean(name, names)));
   }
   return ir::RewriteNodes(program, [&](Rewriter& rewriter, Node& node) {
+    if (node.primitive() == ir::Primitive::kSame &&
+        ir::CanReplace(program, *node.result(), node.operand(0))) {
+      rewriter.ReplaceAndErase(node, Operand(node.operand(0)));
+      return true;
+    }
     for (const Rule& rule : Rules()) {
       if (std::ranges::count(rule.operators, ir::BaseNameOf(node)) == 0 ||
           std::ranges::count(options.skip(), rule.name) > 0 ||

@@ -33,7 +33,7 @@ def _lines_of(code: CodeType) -> Iterator[tuple[str, int | None]]:
             yield from _lines_of(constant)
 
 
-def _compares_variables_with_is(code: CodeType) -> bool:
+def compares_variables_with_is(code: CodeType) -> bool:
     return not is_plumbing(code.co_filename) and any(
         step.opname == "IS_OP" and before.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
         for part in with_descendants(code)
@@ -150,7 +150,7 @@ class Plan:
                 on_locals = functools.partial(self._take_back, code)
                 self._replacements[code] = rewrite_for_capture(code, on_locals)
                 self._obstacles[id(code)] = ""
-                self.tests_identity |= _compares_variables_with_is(code)
+                self.tests_identity |= compares_variables_with_is(code)
                 self.has_changed = True
             except NotRewritable as error:
                 self._obstacles[id(code)] = (
