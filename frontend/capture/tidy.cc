@@ -90,6 +90,17 @@ void HoistGuards(ir::Function& function) {
   }
 }
 
+// Whether two paths through one call have not been joined by its end.
+bool EndUnlike(const ir::ModuleCall& a, const ir::ModuleCall& b) {
+  // A leaf is gone if it was inside a branch that both paths had in common.
+  auto agree = [](const ir::WeakValue& ours, const ir::WeakValue& theirs) {
+    return !ours.get() || !theirs.get() || ours.get() == theirs.get();
+  };
+  return a.parent != nullptr &&
+         !a.metadata.contains(ir::call_note::kUnfinished) &&
+         (a.result != b.result || !std::ranges::equal(a.leaves, b.leaves, agree));
+}
+
 void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
   using ir::ModuleCall;
   auto resolve = [&](const ModuleCall* call) {
@@ -140,6 +151,7 @@ void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
       merged->second->result = call.result;
       merged->second->leaves = call.leaves;
     }
+    if (EndUnlike(call, *merged->second)) notes[ir::call_note::kFused] = true;
   }
   for (Node* node : nodes) node->origin.call = keep(keep, node->origin.call);
   function.calls = std::move(kept);

@@ -3,7 +3,7 @@
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 load("//third_party:proto.bzl", "proto_cc_library")
 
-def declare_pass(name, has_options, deps, test_deps):
+def declare_pass(name, has_options, deps, test_deps, parts = []):
     """The public library NAME from NAME.h and NAME.cc, and a test from NAME_test.cc.
 
     Args:
@@ -11,6 +11,7 @@ def declare_pass(name, has_options, deps, test_deps):
       has_options: Whether NAME.proto defines options for it.
       deps: What it needs beyond the registry.
       test_deps: What its test needs beyond the pass.
+      parts: The stems of its private headers and their sources.
     """
     if has_options:
         proto_cc_library(
@@ -22,7 +23,7 @@ def declare_pass(name, has_options, deps, test_deps):
         deps = deps + [":options"]
     cc_library(
         name = name,
-        srcs = [name + ".cc"],
+        srcs = [name + ".cc"] + [part + end for part in parts for end in [".cc", ".h"]],
         hdrs = [name + ".h"],
         visibility = ["//visibility:public"],
         deps = deps + [Label("//passes/manager:registry")],

@@ -1,0 +1,1 @@
+"""A program as a tree of `nn.Module`s."""

@@ -1,0 +1,86 @@
+"""Deals with a call of the whole model whose arguments nest in another way."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from wick._errors import InputError
+from wick._unflatten.link import Link
+
+
+class _Bound(Exception):
+    pass
+
+
+class _AnyLeaf:
+    """In a list of any length, it stands for one item."""
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, index: int) -> "_AnyLeaf":
+        return self
+
+
+def _fits(link: Link, method: str, args: Any, kwargs: Any) -> bool:
+    def stop(_: Any) -> Any:
+        raise _Bound
+
+    with contextlib.suppress(InputError):
+        try:
+            link.native.call_with(method, args, kwargs, stop)
+        except _Bound:
+            return True
+    return False
+
+
+def _example_of(link: Link, method: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def build(tree: Any) -> Any:
+        return tree.unflatten([_AnyLeaf() for _ in tree.paths("")], {})
+
+    if (example := link.native.example(method)) is not None:
+        args, kwargs = build(example)
+        return args, kwargs
+    args, kwargs = (), {}
+    for name, kind, tree, _, _ in link.native.parameters(method):
+        if kind in ("positional_only", "either", "extra_positional"):
+            args += build(tree) if kind == "extra_positional" else (build(tree),)
+        else:
+            kwargs |= build(tree) if kind == "extra_keywords" else {name: build(tree)}
+    return args, kwargs
+
+
+def adapted(root: Any, method: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    link: Link = root._wick_link
+    if _fits(link, method, args, kwargs):
+        return args, kwargs
+    target = pytree.tree_structure(_example_of(link, method))
+    values, given = pytree.tree_flatten((args, kwargs))
+    if not vars(root).get("_wick_has_adapted"):
+        print(f"Adapting arguments of the structure {given} to that of the example.")
+        root._wick_has_adapted = True
+    metadata = {k: v for k, v in link.program.metadata().items() if k[:5] != "wick."}
+    values = root.flat_args_adapter.adapt(
+        target_spec=target, input_spec=given, input_args=values, metadata=metadata
+    )
+    if len(values) != target.num_leaves:
+        raise InputError(
+            f"the adapter gives {len(values)} values, but the example has "
+            f"{target.num_leaves}"
+        )
+    args, kwargs = pytree.tree_unflatten(values, target)
+    return args, kwargs
+
+
+@contextlib.contextmanager
+def explaining(link: Link, method: str, args: Any, kwargs: Any) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        wanted = sorted(_example_of(link, method)[1])
+        if sorted(kwargs) != wanted and not _fits(link, method, args, kwargs):
+            both = f"it got the keywords {sorted(kwargs)}, and the example had {wanted}"
+            error.args = (f"{error}\n  {both}",)
+        raise

@@ -1,0 +1,47 @@
+#ifndef WICK_RUNTIME_TREE_BOUNDARY_CHECKS_H_
+#define WICK_RUNTIME_TREE_BOUNDARY_CHECKS_H_
+
+#include <span>
+
+#include "absl/status/status.h"
+#include "runtime/operation.h"
+#include "runtime/tree/layout.h"
+#include "runtime/tree/size_solver.h"
+
+// Checks what crosses a module's boundary against what the graphs on its two
+// sides have taken for granted.
+namespace wick::tree {
+
+using Values = std::span<const c10::IValue>;
+
+// What is wrong with the kind, dtype, rank or device of `value`; or nothing.
+// Adds an equation for each of its sizes.
+std::string FindMismatch(const ir::Type& type, const c10::IValue& value,
+                         const runtime::DeviceMap& devices,
+                         std::vector<SizeEquation>& equations);
+
+// As "f32[2, 8]", or the number itself.
+std::string Describe(const c10::IValue& value);
+
+// Whether they are one tensor, or equal numbers, or lists of those.
+bool AreOne(const c10::IValue& a, const c10::IValue& b);
+
+class BoundaryChecks {
+ public:
+  BoundaryChecks(const Site& site, const runtime::DeviceMap& devices,
+                 const SymbolValues& guesses)
+      : site_(site), devices_(devices), guesses_(guesses) {}
+
+  // Both take the first of the node's operands, or all of them.
+  absl::Status CheckEntry(Values operands) const;
+  absl::Status CheckExit(Values operands, Values results) const;
+
+ private:
+  const Site& site_;
+  const runtime::DeviceMap& devices_;
+  const SymbolValues& guesses_;
+};
+
+}  // namespace wick::tree
+
+#endif  // WICK_RUNTIME_TREE_BOUNDARY_CHECKS_H_
