@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "ir/gradient_operators.h"
 #include "ir/operators.h"
 
 namespace wick::ir {
@@ -168,7 +169,9 @@ Effects EffectsOfOperator(const Node& node) {
   effects.may_copy = schema->is_composite && !effects.aliased.empty() &&
                      effects.written.empty();
   effects.draws_random = schema->is_seeded && !is_off;
-  effects.must_run = schema->result_count == 0 && effects.written.empty();
+  // A custom backward need not be linear, so two of them cannot become one.
+  effects.must_run = (schema->result_count == 0 && effects.written.empty()) ||
+                     node.IsOperator(kCustomBackward);
   // Random numbers fill a tensor in the order of its memory.
   effects.sees_strides = Lists(kSeeStrides, name) || effects.draws_random;
   return effects;

@@ -1,12 +1,14 @@
 #include "ir/tensors.h"
 
+#include <atomic>
 #include <utility>
 
 #include "ATen/core/jit_type.h"
-#include "ATen/ops/from_blob.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
+#include "c10/core/InferenceMode.h"
+#include "ir/live_weight.h"
 #include "ir/support/status_macros.h"
 
 namespace wick::ir {
@@ -50,6 +52,7 @@ class TensorWeightData final : public WeightData {
       : tensor_(std::move(tensor)), is_shared_(is_shared) {}
 
   const at::Tensor& tensor() const { return tensor_; }
+  bool HandOut() const { return !is_shared_.exchange(true); }
 
   bool IsOfType(const Type& type) const override {
     return ToDType(tensor_.scalar_type()) == type.dtype() &&
@@ -75,6 +78,7 @@ class TensorWeightData final : public WeightData {
 
   std::shared_ptr<const WeightData> Snapshot() const override {
     if (!is_shared_) return nullptr;
+    const c10::InferenceMode ordinary(false);
     at::Tensor source = tensor_.detach();
     if (source.is_non_overlapping_and_dense() || source.numel() == 0) {
       return std::make_shared<TensorWeightData>(source.clone(), false);
@@ -91,8 +95,37 @@ class TensorWeightData final : public WeightData {
 
  private:
   at::Tensor tensor_;
-  bool is_shared_;
+  mutable std::atomic<bool> is_shared_;
 };
+
+// It lies in all of the storage, so that views of one are saved as such.
+at::Tensor TensorOn(const HostTensor& host) {
+  using Owner = std::shared_ptr<const void>;
+  // One that is made under inference mode could never be trained.
+  const c10::InferenceMode ordinary(false);
+  c10::DataPtr memory(
+      const_cast<char*>(host.storage.data()), new Owner(host.owner),
+      [](void* owner) { delete static_cast<Owner*>(owner); }, c10::kCPU);
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(c10::Storage::use_byte_size_t(), host.storage.size(),
+                   std::move(memory)),
+      c10::DispatchKeySet(c10::DispatchKey::CPU),
+      c10::scalarTypeToTypeMeta(ToScalarType(host.dtype)));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(host.sizes, host.strides,
+                                                      host.offset);
+  return tensor;
+}
+
+const TensorWeightData& TensorDataOf(const WeightData& data) {
+  const auto* plain = dynamic_cast<const LiveWeight*>(&data);
+  if (plain == nullptr) return dynamic_cast<const TensorWeightData&>(data);
+  std::shared_ptr<const WeightData> live = plain->live();
+  if (live == nullptr) {
+    live = plain->GoLive(std::make_shared<TensorWeightData>(
+        TensorOn(data.ToHost().value()), /*is_shared=*/false));
+  }
+  return TensorDataOf(*live);
+}
 
 absl::StatusOr<Weight> MakeWeight(const at::Tensor& tensor, bool is_shared) {
   WICK_ASSIGN_OR_RETURN(Type type, StaticTypeOf(tensor));
@@ -161,17 +194,11 @@ absl::StatusOr<Weight> AdoptWeight(const at::Tensor& tensor) {
 }
 
 at::Tensor ToTensor(const Weight& weight) {
-  if (const auto* live =
-          dynamic_cast<const TensorWeightData*>(weight.data.get())) {
-    return live->tensor();
-  }
-  HostTensor host = weight.data->ToHost().value();
-  const char* first =
-      host.storage.data() + host.offset * ByteWidthOf(host.dtype);
-  return at::from_blob(
-      const_cast<char*>(first), host.sizes, host.strides,
-      [owner = host.owner](void*) {},
-      at::TensorOptions(ToScalarType(host.dtype)), c10::Device(c10::kCPU));
+  return TensorDataOf(*weight.data).tensor();
+}
+
+bool HandOut(const Weight& weight) {
+  return TensorDataOf(*weight.data).HandOut();
 }
 
 c10::IValue ToIValue(const Operand& constant) {

@@ -1,21 +1,39 @@
 #include "ir/weight.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
+
+#include "ir/live_weight.h"
 
 namespace wick::ir {
 namespace {
 
-class HostWeightData final : public WeightData {
+class HostWeightData final : public WeightData, public LiveWeight {
  public:
   explicit HostWeightData(HostTensor tensor) : tensor_(std::move(tensor)) {}
 
   bool IsOfType(const Type& type) const override {
+    if (const auto tensor = live()) return tensor->IsOfType(type);
     return type.dtype() == tensor_.dtype && type.StaticSizes() == tensor_.sizes;
   }
-  absl::StatusOr<HostTensor> ToHost() const override { return tensor_; }
+  absl::StatusOr<HostTensor> ToHost() const override {
+    if (const auto tensor = live()) return tensor->ToHost();
+    return tensor_;
+  }
+  // Always a copy, since the weight may yet be trained.
   std::shared_ptr<const WeightData> Snapshot() const override {
-    return nullptr;
+    static constexpr std::align_val_t kAlignment{64};
+    HostTensor copy = ToHost().value();
+    const std::string_view extent = copy.Extent().value();
+    const std::shared_ptr<char> bytes(
+        static_cast<char*>(::operator new(extent.size(), kAlignment)),
+        [](char* own) { ::operator delete(own, kAlignment); });
+    std::ranges::copy(extent, bytes.get());
+    copy.offset = 0;
+    copy.storage = {bytes.get(), extent.size()};
+    copy.owner = bytes;
+    return MakeWeightData(std::move(copy));
   }
 
  private:

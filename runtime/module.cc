@@ -3,23 +3,23 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "ATen/Context.h"
 #include "ATen/Parallel.h"
-#include "ATen/autocast_mode.h"
-#include "ATen/core/LegacyTypeDispatch.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "c10/core/InferenceMode.h"
-#include "ir/alias_analysis.h"
 #include "ir/file.h"
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/verifier.h"
 #include "runtime/arguments.h"
+#include "runtime/call_modes.h"
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
+#include "runtime/parameters.h"
 
 namespace wick {
 namespace {
@@ -91,39 +91,12 @@ bool Holds(const ir::Type& type, const c10::IValue& value,
              ir::Type::Tensor(own->dtype(), own->sizes(), type.device()));
 }
 
-bool RequiresGradients(const c10::IValue& input) {
-  return input.isList()
-             ? std::ranges::any_of(input.toListRef(), RequiresGradients)
-             : input.isTensor() && input.toTensor().requires_grad();
-}
-
 c10::IValue CopyOf(const c10::IValue& input) {
   if (input.isTensor()) return input.toTensor().detach().clone();
   if (!input.isList()) return input;
   const c10::impl::GenericList list = input.toList().copy();
   for (size_t i = 0; i < list.size(); ++i) list.set(i, CopyOf(list.get(i)));
   return list;
-}
-
-// Refuses where eager, in the caller's modes, would give something else.
-absl::Status CheckCallerModes(const ir::Method& method, const Stack& inputs,
-                              c10::DeviceType device) {
-  if (at::autocast::is_autocast_available(device) &&
-      at::autocast::is_autocast_enabled(device)) {
-    return absl::FailedPreconditionError(
-        "a program's dtypes are fixed, so it cannot be called under autocast; "
-        "capture the model under autocast, and call the program outside it");
-  }
-  for (size_t i = 0; i < inputs.size() && c10::GradMode::is_enabled(); ++i) {
-    if (RequiresGradients(inputs[i])) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("input '", method.InputPaths()[i],
-                       "' requires gradients, which a program does not "
-                       "compute; call it under "
-                       "no_grad, or detach the input"));
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -138,8 +111,9 @@ struct Module::Shared {
   runtime::DeviceMap devices;
   c10::Device device = c10::kCPU;
   int threads = 0;
+  bool gradients = false;
   std::vector<runtime::Code> functions;
-  std::vector<bool> writes_inputs;  // For each function.
+  std::vector<runtime::CallModes> modes;  // For each function.
 };
 
 struct Module::State {
@@ -171,13 +145,14 @@ absl::StatusOr<Module> Module::Create(
     shared->devices = {HomeOf(*program), options.device};
     shared->device = shared->devices.Map(shared->devices.from);
     shared->threads = options.threads;
+    shared->gradients = options.gradients;
+    if (options.gradients && !program->frozen)
+      program = runtime::MakeTrainable(std::move(program), shared->devices);
     WICK_ASSIGN_OR_RETURN(shared->functions,
                           runtime::Compile(*program, shared->devices));
     for (const auto& function : program->functions) {
-      const ir::AliasAnalysis aliases(*function);
-      shared->writes_inputs.push_back(std::ranges::any_of(
-          function->body().arguments(),
-          [&](const ir::Value* input) { return aliases.IsWritten(input); }));
+      shared->modes.emplace_back(*program, *function, shared->device.type(),
+                                 options.gradients);
     }
     shared->program = std::move(program);
     return Instantiate(std::move(shared));
@@ -200,7 +175,11 @@ absl::StatusOr<Module> Module::Instantiate(
     // A tensor that is made under inference mode cannot be written outside it.
     const c10::InferenceMode ordinary(false);
     at::Tensor& copy = copies[*state.initial_weight];
-    if (!copy.defined()) copy = start.detach().clone();
+    if (!copy.defined()) {
+      copy = runtime::StartingCopy(
+          module.program(), name,
+          module.shared_->gradients ? start : start.detach());
+    }
     value = copy;
   }
   return module;
@@ -260,8 +239,6 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
   return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
     WICK_RETURN_IF_ERROR(
         runtime::CheckInputs(*method, **function, shared_->devices, inputs));
-    WICK_RETURN_IF_ERROR(
-        CheckCallerModes(*method, inputs, shared_->device.type()));
     if (!program().frozen)
       WICK_RETURN_IF_ERROR(ir::VerifyWeightData(program()));
     std::unique_lock turn(state_->turn, std::defer_lock);
@@ -269,18 +246,17 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
     if (shared_->threads > 0 && at::get_num_threads() != shared_->threads) {
       at::set_num_threads(shared_->threads);
     }
-    if (options.seed) {
-      at::Generator generator = shared_->generator();
-      const std::lock_guard lock(generator.mutex());
-      generator.set_current_seed(*options.seed);
-    }
-    const c10::NoGradGuard no_grad;
-    // Autograd's layers cost time, and are needed only to tell the caller's
-    // autograd that its tensors were written.
-    std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
-    if (!shared_->writes_inputs[index]) below_autograd.emplace();
-    return runtime::Interpret(shared_->functions, index, std::move(inputs),
-                              state_->values);
+    const auto run = [&](Stack own) {
+      if (options.seed) {
+        at::Generator generator = shared_->generator();
+        const std::lock_guard lock(generator.mutex());
+        generator.set_current_seed(*options.seed);
+      }
+      return runtime::Interpret(shared_->functions, index, std::move(own),
+                                state_->values);
+    };
+    return shared_->modes[index].Run(*method, std::move(inputs), state_->values,
+                                     run);
   });
 }
 
@@ -314,11 +290,45 @@ absl::Status Module::WarmUp(const std::vector<c10::IValue>& arguments,
     std::unique_lock lock(generator.mutex());
     const at::Tensor random_state = generator.get_state();
     lock.unlock();
+    const c10::NoGradGuard no_grad;
     absl::Status status = twin.CallFlat(std::move(inputs), options).status();
     lock.lock();
     generator.set_state(random_state);
     return status;
   });
+}
+
+absl::StatusOr<std::vector<at::Tensor>> Module::Parameters() const {
+  WICK_ASSIGN_OR_RETURN(const auto named, NamedParameters());
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(named.size());
+  for (const auto& [name, tensor] : named) tensors.push_back(tensor);
+  return tensors;
+}
+
+absl::StatusOr<std::vector<std::pair<std::string, at::Tensor>>>
+Module::NamedParameters() const {
+  if (program().frozen) {
+    return absl::FailedPreconditionError(
+        "an optimized program has no parameters, since its weights are folded; "
+        "train the program from before `optimize`");
+  }
+  if (!shared_->gradients) {
+    return absl::FailedPreconditionError(
+        "this module's parameters get no gradients; make it with the option "
+        "`.gradients = true`");
+  }
+  std::vector<std::pair<std::string, at::Tensor>> named;
+  std::set<std::string> seen;
+  for (const ir::WeightKey& key : program().keys) {
+    using enum ir::WeightKey::Kind;
+    const ir::Weight& weight = program().weights.at(key.weight);
+    if ((key.kind == kParameter || key.kind == kFixedParameter) &&
+        weight.data != nullptr && seen.insert(key.weight).second) {
+      named.emplace_back(key.key, ir::ToTensor(weight));
+    }
+  }
+  return named;
 }
 
 std::vector<std::string> Module::Methods() const {

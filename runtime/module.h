@@ -22,6 +22,9 @@ struct ModuleOptions {
   // The threads that one call may use; 0 leaves LibTorch's setting alone. It is
   // applied through `at::set_num_threads`, and stays in force after the call.
   int threads = 0;
+  // Whether results carry gradients to the parameters, while the caller's grad
+  // mode is on. Those to an input that requires them are computed in any case.
+  bool gradients = false;
 };
 
 struct CallOptions {
@@ -40,7 +43,7 @@ struct Port {
 
 using Keywords = std::vector<std::pair<std::string, c10::IValue>>;
 
-// A program that is ready to run, and its state. It runs without gradients.
+// A program that is ready to run, and its state.
 //
 // Any number of threads may call a module at once; calls to one with state take
 // turns. Nothing here throws. A call that fails a guard has the code kAborted:
@@ -88,6 +91,13 @@ class Module {
   absl::Status WarmUp(const std::vector<c10::IValue>& arguments,
                       const Keywords& keywords = {},
                       const CallOptions& options = {}) const;
+
+  // For torch::optim, with the option `gradients`; an optimized program has
+  // none to give. Tied parameters come once. They are the program's own
+  // tensors, so `ir::Save(module.program(), path)` writes what they have become.
+  absl::StatusOr<std::vector<at::Tensor>> Parameters() const;
+  absl::StatusOr<std::vector<std::pair<std::string, at::Tensor>>>
+  NamedParameters() const;
 
   std::vector<std::string> Methods() const;
   absl::StatusOr<std::vector<Port>> Inputs(std::string_view method = "") const;

@@ -12,6 +12,7 @@
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "runtime/kernels/kernels.h"
+#include "runtime/node_gradients.h"
 
 namespace wick::runtime {
 namespace {
@@ -187,11 +188,11 @@ absl::StatusOr<PreparedOperator> PrepareOperator(const ir::Node& node,
     prepared.operation = *std::move(kernel);
     return prepared;
   }
-  prepared.operation = [handle = *schema->handle,
-                        check = ResultCheck(node)](Stack& stack) {
-    handle.callBoxed(stack);
-    return check(stack);
-  };
+  prepared.operation = WithGradientsOf(
+      node, [handle = *schema->handle, check = ResultCheck(node)](Stack& stack) {
+        handle.callBoxed(stack);
+        return check(stack);
+      });
   if (node.mode.autocast) {
     prepared.operation = UnderAutocast(std::move(prepared.operation),
                                        devices.Map(DeviceOf(node)).type(),

@@ -16,6 +16,7 @@
 #include "frontend/capture/traced_tensor.h"
 #include "ir/diagnostic.h"
 #include "ir/effects.h"
+#include "ir/gradient_operators.h"
 #include "ir/lists.h"
 #include "ir/tensors.h"
 
@@ -81,6 +82,49 @@ bool TakesSymbolic(const c10::Type& type) {
          type.kind() == TypeKind::SymBoolType;
 }
 
+// The operator that `op` is recorded as, if it stands for a use of `.data`.
+const ir::OperatorSchema* BehindData(const ir::OperatorSchema& op) {
+  if (op.base_name == "wick.data")
+    return ir::FindOperator("aten.detach.default");
+  if (op.base_name == "wick.set_data")
+    return ir::FindOperator("aten.set_.source_Tensor");
+  return nullptr;
+}
+
+// What the model did to the parameter's `requires_grad` earlier in the call
+// leaves no node, so it is recorded where `value` is used.
+ir::Value* WithPresentFlag(ir::Value* value, const at::Tensor& weight,
+                           const ir::Program& program, Trace& trace) {
+  using Kind = ir::WeightKey::Kind;
+  const Kind outdated =
+      weight.requires_grad() ? Kind::kFixedParameter : Kind::kParameter;
+  const bool has_changed =
+      c10::GradMode::is_enabled() &&
+      std::ranges::any_of(program.keys, [&](const ir::WeightKey& key) {
+        return key.kind == outdated && key.weight == value->node()->name();
+      });
+  if (!has_changed) return value;
+  if (!weight.requires_grad()) {
+    return trace.Append(ir::NodeKind::kOperator, "aten.detach.default", {value})
+        ->AddResult(value->type());
+  }
+  trace.Append(ir::NodeKind::kOperator, std::string(ir::kRefuseGradient),
+               {Operand(), absl::StrCat("the model turns on requires_grad of ",
+                                        ir::SelfPath(value->node()->name()),
+                                        " as it runs")});
+  return value;
+}
+
+// The sizes of a result of a node that only gives its operands a backward.
+std::optional<std::vector<ir::SizeExpr>> SizesHandedOn(const ir::Node& node,
+                                                       int piece) {
+  if (!node.IsOperator(ir::kCustomBackward) &&
+      !node.IsOperator(ir::kMissingBackward)) {
+    return std::nullopt;
+  }
+  return node.operand(0).As<Operand::List>()->at(piece).value()->type().sizes();
+}
+
 // Its answer follows from dtypes, which are the same in every call.
 bool AsksAboutDTypes(const ir::OperatorSchema& schema) {
   return schema.base_name == "aten.promote_types" ||
@@ -136,8 +180,10 @@ Operand OperatorRecording::TakeArgument(IValue& argument,
     }
     const TracedTensor* traced = TracedTensor::Of(given);
     varies_ |= traced != nullptr && traced->varies();
-    tensors_.push_back(
-        {given, traced ? traced->example() : given, recorder_.ValueOf(given)});
+    ir::Value* value = recorder_.ValueOf(given);
+    if (traced == nullptr)
+      value = WithPresentFlag(value, given, recorder_.program_, trace_);
+    tensors_.push_back({given, traced ? traced->example() : given, value});
     argument = tensors_.back().example;
     return tensors_.back().value;
   }
@@ -211,6 +257,8 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
     borrows_memory_ = !arguments[0].toTensor().storage().resizable();
     arguments[0] = recorder_.InternLiteral(arguments[0].toTensor());
   }
+  const ir::OperatorSchema* behind_data = BehindData(*schema_);
+  if (behind_data != nullptr) schema_ = behind_data;
   if (schema_->base_name == kSetDataCheck) {
     // As a state, it will be a traced tensor, which records the assignment.
     recorder_.host_.RequestState({arguments[0].toTensor()});
@@ -233,12 +281,14 @@ void OperatorRecording::AppendNode(std::vector<IValue>& arguments) {
   }
   node_ = trace_.Append(ir::NodeKind::kOperator, schema_->name,
                         std::move(operands));
+  if (behind_data != nullptr) node_->metadata[ir::kThroughData] = true;
   node_->mode = CurrentMode(
       tensors_.empty() ? std::nullopt
                        : std::optional(tensors_[0].example.device().type()));
 }
 
 void OperatorRecording::PrepareWrites(std::vector<IValue>& arguments) {
+  if (node_->IsOperator(ir::kSetRequiresGrad)) return;  // It changes no memory.
   ir::Effects effects = ir::EffectsOf(*node_);
   varies_ |= effects.draws_random;
   if (effects.is_opaque) {  // Its schema is all that there is to go by.
@@ -316,7 +366,8 @@ IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
   const at::Tensor& tensor = example.toTensor();
   place.rank = static_cast<int>(tensor.dim());
   const std::vector<ir::SizeExpr> sizes =
-      InferSizes(*node_, place, trace_.facts());
+      SizesHandedOn(*node_, place.piece)
+          .value_or(InferSizes(*node_, place, trace_.facts()));
   ir::Value* value = producer.AddResult(
       has_true_sizes_
           ? recorder_.TypeOf(tensor, sizes)

@@ -30,6 +30,12 @@ bool HasTypeOfResult(const Rewriter& rewriter, const Node& node, Value* input) {
          ir::CanReplace(rewriter.program(), *node.result(), input);
 }
 
+// Whether taking it out would let gradients through that the model stops.
+bool StopsGradients(const Rewriter& rewriter, const Node& node) {
+  return !rewriter.program().frozen &&
+         node.mode.grad != ir::Mode::Grad::kInherit;
+}
+
 // The node that made the input, if it is the same operator on a tensor.
 const Node* TwinBefore(const Node& node) {
   const Node* twin = InputOf(node) ? InputOf(node)->node() : nullptr;
@@ -76,8 +82,10 @@ Value* ByZero(Rewriter& rewriter, Node& node) {
 
 Value* DoubleNegation(Rewriter& rewriter, Node& node) {
   const Node* twin = TwinBefore(node);
-  if (twin == nullptr || rewriter.aliases().IsWritten(twin->result()))
+  if (twin == nullptr || StopsGradients(rewriter, *twin) ||
+      rewriter.aliases().IsWritten(twin->result())) {
     return nullptr;
+  }
   return InsteadOfCopy(rewriter, node, InputOf(*twin));
 }
 
@@ -137,7 +145,10 @@ std::optional<std::vector<int64_t>> PermutationOf(const Node* node) {
 Value* UndonePermutation(Rewriter& rewriter, Node& node) {
   const Node* before = InputOf(node) ? InputOf(node)->node() : nullptr;
   const auto outer = PermutationOf(&node), inner = PermutationOf(before);
-  if (!outer || !inner || outer->size() != inner->size()) return nullptr;
+  if (!outer || !inner || outer->size() != inner->size() ||
+      StopsGradients(rewriter, *before)) {
+    return nullptr;
+  }
   for (size_t d = 0; d < outer->size(); ++d) {
     if ((*inner)[(*outer)[d]] != d) return nullptr;
   }
@@ -219,6 +230,7 @@ absl::StatusOr<bool> Simplify(ir::Program& program,
         absl::StrCat("there is no rule '", name, "'", DidYouMean(name, names)));
   }
   return ir::RewriteNodes(program, [&](Rewriter& rewriter, Node& node) {
+    if (StopsGradients(rewriter, node)) return false;
     for (const Rule& rule : Rules()) {
       if (std::ranges::count(rule.operators, ir::BaseNameOf(node)) == 0 ||
           std::ranges::count(options.skip(), rule.name) > 0 ||
