@@ -23,6 +23,8 @@ inline constexpr const char* kAnySizes = "any_sizes";
 // The names of the module's attributes that the call set. Absent if unknown.
 inline constexpr const char* kAssigns = "assigns";
 inline constexpr const char* kChangesArguments = "changes_arguments";
+// On the model's own call: the modules whose `training` was read.
+inline constexpr const char* kModesRead = "modes_read";
 // It ended with an exception.
 inline constexpr const char* kUnfinished = "unfinished";
 // The caller had turned gradients off, or autocast on, with this dtype.
@@ -30,7 +32,7 @@ inline constexpr const char* kNoGrad = "no_grad";
 inline constexpr const char* kAutocast = "autocast";
 // A pass has changed the function, and may have relied on any fact in it.
 inline constexpr const char* kRewritten = "rewritten";
-// A pass has worked across the call's boundary.
+// A pass has worked across the call's boundary, or its paths end unjoined.
 inline constexpr const char* kFused = "fused";
 
 // The rest are set by outline_modules, on the caller's record of a call.

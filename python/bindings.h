@@ -13,6 +13,7 @@ void BindSource(pybind11::module_& module);
 void BindTree(pybind11::module_& module);
 void BindControlFlow(pybind11::module_& module);
 void BindState(pybind11::module_& module);
+void BindModuleTree(pybind11::module_& module);
 void BindRecorder(pybind11::module_& module);
 
 // A `_C.Program`.

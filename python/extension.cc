@@ -11,4 +11,5 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);
+  wick::python::BindModuleTree(module);
 }

@@ -325,6 +325,14 @@ void BindRecorder(py::module_& module) {
            [](PythonRecorder& self) { return self.recorder.trace().escapes(); })
       .def("enter", &PythonRecorder::Enter)
       .def("exit", &PythonRecorder::Exit)
+      .def("note_modes_read",
+           [](PythonRecorder& self, const py::list& paths) {
+             for (ir::ModuleCall& call :
+                  self.recorder.trace().function().calls) {
+               if (call.parent == nullptr)
+                 call.metadata[ir::call_note::kModesRead] = ToNote(paths);
+             }
+           })
       .def("finish", &PythonRecorder::Finish)
       .def("take_log",
            [](PythonRecorder& self) { return std::move(self.recorder.log()); })

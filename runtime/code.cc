@@ -19,8 +19,9 @@ using PlacedWeights = absl::flat_hash_map<std::string, at::Tensor>;
 
 class FunctionCompiler {
  public:
+  // Without `weights`, the code asks for them as it runs.
   FunctionCompiler(const ir::Program& program, const DeviceMap& devices,
-                   PlacedWeights& weights)
+                   PlacedWeights* weights)
       : program_(program), devices_(devices), weights_(weights) {}
 
   absl::StatusOr<Code> Compile(const ir::Function& function) {
@@ -87,8 +88,8 @@ class FunctionCompiler {
 
   Source Resolve(const ir::Value* value) const {
     const ir::Node* node = value->node();
-    if (node != nullptr && node->kind() == NodeKind::kParam) {
-      return Source::Constant(weights_.at(node->name()));
+    if (weights_ && node != nullptr && node->kind() == NodeKind::kParam) {
+      return Source::Constant(weights_->at(node->name()));
     }
     return Source::Slot(slots_.at(value));
   }
@@ -126,9 +127,9 @@ class FunctionCompiler {
   absl::Status CompileRegion(const ir::Region& region, Kind exit,
                              const std::vector<int>& targets) {
     for (const ir::Node* node : region.nodes()) {
-      if (node->kind() == NodeKind::kParam) {
-        if (weights_.contains(node->name())) continue;
-        WICK_ASSIGN_OR_RETURN(weights_[node->name()],
+      if (weights_ != nullptr && node->kind() == NodeKind::kParam) {
+        if (weights_->contains(node->name())) continue;
+        WICK_ASSIGN_OR_RETURN((*weights_)[node->name()],
                               PlaceWeight(program_, node->name(), devices_));
         continue;
       }
@@ -190,7 +191,9 @@ class FunctionCompiler {
     if (node.kind() == NodeKind::kOperator) return CompileOperator(node);
     WICK_RETURN_IF_ERROR(
         AddWithOperands(Kind::kApply, node, SlotsFor(node.results())));
-    if (node.kind() == NodeKind::kCall) {
+    if (node.kind() == NodeKind::kParam) {
+      last().kind = Kind::kAskForWeight;
+    } else if (node.kind() == NodeKind::kCall) {
       last().kind = Kind::kCall;
       last().target = std::ranges::find(program_.functions, node.name(),
                                         &ir::Function::name) -
@@ -209,7 +212,7 @@ class FunctionCompiler {
 
   const ir::Program& program_;
   const DeviceMap& devices_;
-  PlacedWeights& weights_;
+  PlacedWeights* weights_;
   Code code_;
   absl::flat_hash_map<const ir::Value*, int> slots_;
   absl::flat_hash_map<const ir::Node*, std::vector<const ir::Value*>> dying_;
@@ -230,13 +233,16 @@ absl::StatusOr<at::Tensor> PlaceWeight(const ir::Program& program,
 }
 
 absl::StatusOr<std::vector<Code>> Compile(const ir::Program& program,
-                                          const DeviceMap& devices) {
+                                          const DeviceMap& devices,
+                                          bool asks_for_weights) {
   PlacedWeights weights;
   std::vector<Code> functions;
   for (const auto& function : program.functions) {
     WICK_ASSIGN_OR_RETURN(
         functions.emplace_back(),
-        FunctionCompiler(program, devices, weights).Compile(*function));
+        FunctionCompiler(program, devices,
+                         asks_for_weights ? nullptr : &weights)
+            .Compile(*function));
   }
   return functions;
 }

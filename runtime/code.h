@@ -21,6 +21,7 @@ struct Instruction {
     kCall,        // Function number `target`.
     kReadState,   // State number `target`.
     kWriteState,
+    kAskForWeight,
     kReturn,
   };
   static constexpr int kUnused = -1;
@@ -42,8 +43,10 @@ struct Code {
 
 // The code of each function, in the program's order. It refers to `program`,
 // which must be verified. States are numbered in the program's order too.
+// With `asks_for_weights`, it needs Surroundings to run.
 absl::StatusOr<std::vector<Code>> Compile(const ir::Program& program,
-                                          const DeviceMap& devices);
+                                          const DeviceMap& devices,
+                                          bool asks_for_weights = false);
 
 // A weight on the device where it is used. Fails if it is not bound.
 absl::StatusOr<at::Tensor> PlaceWeight(const ir::Program& program,

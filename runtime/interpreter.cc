@@ -44,8 +44,13 @@ struct Interpreter {
           if (!stack[0].toBool()) next = instruction.target;
           break;
         case kCall:
-          WICK_RETURN_IF_ERROR(Run(functions[instruction.target], depth + 1));
+          WICK_RETURN_IF_ERROR(Call(instruction, depth));
           break;
+        case kAskForWeight: {
+          WICK_ASSIGN_OR_RETURN(stack.emplace_back(),
+                                surroundings->Weight(*current));
+          break;
+        }
         case kReadState:
           stack.push_back(state[instruction.target]);
           break;
@@ -62,8 +67,16 @@ struct Interpreter {
     }
   }
 
+  absl::Status Call(const Instruction& call, int depth) {
+    if (surroundings == nullptr) return Run(functions[call.target], depth + 1);
+    WICK_ASSIGN_OR_RETURN(stack,
+                          surroundings->Call(call, std::exchange(stack, {})));
+    return absl::OkStatus();
+  }
+
   const std::vector<Code>& functions;
   std::span<c10::IValue> state;
+  Surroundings* surroundings;
   Stack stack;
   const ir::Node* current = nullptr;
 };
@@ -71,8 +84,9 @@ struct Interpreter {
 }  // namespace
 
 absl::StatusOr<Stack> Interpret(const std::vector<Code>& functions, int entry,
-                                Stack arguments, std::span<c10::IValue> state) {
-  Interpreter interpreter{functions, state, std::move(arguments)};
+                                Stack arguments, std::span<c10::IValue> state,
+                                Surroundings* surroundings) {
+  Interpreter interpreter{functions, state, surroundings, std::move(arguments)};
   try {
     WICK_RETURN_IF_ERROR(interpreter.Run(functions[entry], 0));
   } catch (const std::exception& error) {

@@ -5,11 +5,8 @@
 #include <mutex>
 #include <set>
 
-#include "ATen/Context.h"
-#include "ATen/Parallel.h"
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "c10/core/InferenceMode.h"
+#include "c10/core/GradMode.h"
 #include "ir/file.h"
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
@@ -19,47 +16,14 @@
 #include "runtime/call_modes.h"
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
-#include "runtime/parameters.h"
+#include "runtime/setup.h"
 
 namespace wick {
 namespace {
 
+using runtime::FindMethod;
 using runtime::Stack;
-
-template <typename Body>
-auto WithoutThrowing(Body body) -> decltype(body()) {
-  try {
-    return body();
-  } catch (const std::exception& error) {
-    return absl::InvalidArgumentError(ir::MessageOf(error));
-  }
-}
-
-// The device that the model was on: that of its weights, or else of its inputs.
-std::string HomeOf(const ir::Program& program) {
-  if (!program.keys.empty()) {
-    return program.weights.at(program.keys.front().weight).type.device();
-  }
-  for (const auto& function : program.functions) {
-    for (const ir::Node* node : function->body().nodes()) {
-      for (const ir::Value* result : node->results()) {
-        if (result->type().is_tensor()) return result->type().device();
-      }
-    }
-  }
-  return "cpu";
-}
-
-absl::StatusOr<const ir::Method*> FindMethod(const ir::Program& program,
-                                             std::string_view name) {
-  if (name.empty() && !program.methods.empty()) return &program.methods.front();
-  if (const ir::Method* method = program.FindMethod(name)) return method;
-  std::vector<std::string> names;
-  names.reserve(program.methods.size());
-  for (const ir::Method& method : program.methods) names.push_back(method.name);
-  return absl::NotFoundError(absl::StrCat("the program has no method '", name,
-                                          "'", DidYouMean(name, names)));
-}
+using runtime::WithoutThrowing;
 
 absl::StatusOr<Stack> Bind(const ir::Method& method,
                            const std::vector<c10::IValue>& positional,
@@ -101,17 +65,7 @@ c10::IValue CopyOf(const c10::IValue& input) {
 
 }  // namespace
 
-struct Module::Shared {
-  at::Generator generator() const {
-    return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU
-                                                                 : device);
-  }
-
-  std::shared_ptr<const ir::Program> program;
-  runtime::DeviceMap devices;
-  c10::Device device = c10::kCPU;
-  int threads = 0;
-  bool gradients = false;
+struct Module::Shared : runtime::Setup {
   std::vector<runtime::Code> functions;
   std::vector<runtime::CallModes> modes;  // For each function.
 };
@@ -135,26 +89,17 @@ absl::StatusOr<Module> Module::Load(const std::string& path,
 
 absl::StatusOr<Module> Module::Create(
     std::shared_ptr<const ir::Program> program, const ModuleOptions& options) {
-  WICK_RETURN_IF_ERROR(ir::Verify(*program));
-  if (options.threads < 0) {
-    return absl::InvalidArgumentError("the thread count cannot be negative");
-  }
   return WithoutThrowing([&]() -> absl::StatusOr<Module> {
     const c10::NoGradGuard no_grad;
-    auto shared = std::make_shared<Shared>();
-    shared->devices = {HomeOf(*program), options.device};
-    shared->device = shared->devices.Map(shared->devices.from);
-    shared->threads = options.threads;
-    shared->gradients = options.gradients;
-    if (options.gradients && !program->frozen)
-      program = runtime::MakeTrainable(std::move(program), shared->devices);
+    WICK_ASSIGN_OR_RETURN(runtime::Setup setup,
+                          runtime::Setup::For(std::move(program), options));
+    auto shared = std::make_shared<Shared>(std::move(setup));
     WICK_ASSIGN_OR_RETURN(shared->functions,
-                          runtime::Compile(*program, shared->devices));
-    for (const auto& function : program->functions) {
-      shared->modes.emplace_back(*program, *function, shared->device.type(),
-                                 options.gradients);
+                          runtime::Compile(*shared->program, shared->devices));
+    for (const auto& function : shared->program->functions) {
+      shared->modes.emplace_back(*shared->program, *function,
+                                 shared->device.type(), options.gradients);
     }
-    shared->program = std::move(program);
     return Instantiate(std::move(shared));
   });
 }
@@ -162,26 +107,7 @@ absl::StatusOr<Module> Module::Create(
 absl::StatusOr<Module> Module::Instantiate(
     std::shared_ptr<const Shared> shared) {
   Module module(std::move(shared));
-  // States that start as one tensor must see each other's writes.
-  std::map<std::string, at::Tensor> copies;
-  for (const auto& [name, state] : module.program().states) {
-    c10::IValue& value =
-        module.state_->values.emplace_back(ir::ToIValue(state.initial_value));
-    if (!state.initial_weight) continue;
-    WICK_ASSIGN_OR_RETURN(
-        at::Tensor start,
-        runtime::PlaceWeight(module.program(), *state.initial_weight,
-                             module.shared_->devices));
-    // A tensor that is made under inference mode cannot be written outside it.
-    const c10::InferenceMode ordinary(false);
-    at::Tensor& copy = copies[*state.initial_weight];
-    if (!copy.defined()) {
-      copy = runtime::StartingCopy(
-          module.program(), name,
-          module.shared_->gradients ? start : start.detach());
-    }
-    value = copy;
-  }
+  WICK_ASSIGN_OR_RETURN(module.state_->values, module.shared_->StartingState());
   return module;
 }
 
@@ -243,15 +169,8 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
       WICK_RETURN_IF_ERROR(ir::VerifyWeightData(program()));
     std::unique_lock turn(state_->turn, std::defer_lock);
     if (!program().states.empty()) turn.lock();
-    if (shared_->threads > 0 && at::get_num_threads() != shared_->threads) {
-      at::set_num_threads(shared_->threads);
-    }
     const auto run = [&](Stack own) {
-      if (options.seed) {
-        at::Generator generator = shared_->generator();
-        const std::lock_guard lock(generator.mutex());
-        generator.set_current_seed(*options.seed);
-      }
+      shared_->BeginCall(options);
       return runtime::Interpret(shared_->functions, index, std::move(own),
                                 state_->values);
     };

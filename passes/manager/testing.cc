@@ -59,6 +59,14 @@ void ExpectRewrite(const std::string& pipeline, const Rewrite& rewrite) {
   EXPECT_EQ(ir::Print(actual, options), ir::Print(expected, options));
 }
 
+void ExpectFunctions(const std::string& pipeline, std::string_view before,
+                     std::string_view after) {
+  ASSERT_OK_AND_ASSIGN(const ir::Program actual, RunOnText(pipeline, before));
+  ASSERT_OK_AND_ASSIGN(const ir::Program expected, ir::Parse(after));
+  const ir::PrintOptions options{.declarations = false, .names = false};
+  EXPECT_EQ(ir::Print(actual, options), ir::Print(expected, options));
+}
+
 void ExpectUnchanged(const std::string& pipeline, const std::string& signature,
                      const std::string& body, const WeightValues& weights) {
   ExpectRewrite(pipeline, {signature, body, body, weights});

@@ -28,6 +28,9 @@ struct Rewrite {
   WeightValues weights = {};
 };
 void ExpectRewrite(const std::string& pipeline, const Rewrite& rewrite);
+// For whole programs. It compares their functions, with each node's origin.
+void ExpectFunctions(const std::string& pipeline, std::string_view before,
+                     std::string_view after);
 void ExpectUnchanged(const std::string& pipeline, const std::string& signature,
                      const std::string& body, const WeightValues& weights = {});
 

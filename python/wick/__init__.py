@@ -22,6 +22,8 @@ from wick._matching.origin import Match
 from wick._program import Program, load
 from wick._rewrite import rewrite
 from wick._rewriter import rewrite_source
+from wick._unflatten.modules import InterpreterModule
+from wick._unflatten.root import unflatten
 
 __all__ = [
     "CaptureError",
@@ -30,6 +32,7 @@ __all__ = [
     "FileError",
     "GuardError",
     "InputError",
+    "InterpreterModule",
     "Match",
     "PipelineError",
     "Program",
@@ -40,6 +43,7 @@ __all__ = [
     "load",
     "rewrite",
     "rewrite_source",
+    "unflatten",
 ]
 
 _register_backend()

@@ -47,7 +47,8 @@ def _describe_signature(forward: Any) -> dict[str, Any]:
 
 
 def _notes_on(module: torch.nn.Module) -> dict[str, Any]:
-    notes = {"container": n for c, n in _CONTAINERS.items() if isinstance(module, c)}
+    kinds = [name for kind, name in _CONTAINERS.items() if isinstance(module, kind)]
+    notes = {"container": kinds[0]} if kinds else {}
     forward = inspect.getattr_static(type(module), "forward", None)
     if "forward" in vars(module) or not inspect.isfunction(forward):
         return notes

@@ -31,6 +31,7 @@ from wick._patches import forbidding_bool_identity, patched
 from wick._semantics import using
 from wick._snapshot import roots_of
 from wick._traced_tensor import TracedTensor
+from wick._training_flags import watching_modes
 
 
 @dataclasses.dataclass
@@ -132,6 +133,7 @@ def _run(
     with (
         patched(),
         reporting_calls(recorder, explorer, paths, method.twins),
+        watching_modes(method.model) as modes_read,
         watch(),
         using(RecordingSemantics(explorer)),
     ):
@@ -139,6 +141,7 @@ def _run(
     explorer.plan.count_path(
         is_fork=False
     )  # In case the model has swallowed TooManyPaths.
+    recorder.note_modes_read(modes_read)
     return recorder.finish(result)
 
 

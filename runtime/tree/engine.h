@@ -20,7 +20,8 @@ class Invocation;
 
 // Stands in for a module at each of its sites. It returns the module's result
 // as the only positional argument.
-using Interceptor = std::function<absl::StatusOr<runtime::Arguments>(Invocation&)>;
+using Interceptor =
+    std::function<absl::StatusOr<runtime::Arguments>(Invocation&)>;
 // By module. A null one is none.
 using Interceptors = std::map<int, Interceptor>;
 
@@ -32,12 +33,10 @@ class Invocation {
   virtual const Site& site() const = 0;
   // The leaves of the site's arguments.
   virtual runtime::Stack inputs() const = 0;
-  // Whether they nest as the site's do, with the same constants.
-  virtual bool Accepts(const runtime::Arguments& arguments) const = 0;
   // Runs the site's own graph, and gives the leaves of its result. `more` take
   // the place of the interceptors of their modules meanwhile.
-  virtual absl::StatusOr<runtime::Stack> Proceed(const runtime::Arguments& arguments,
-                                                 const Interceptors& more) = 0;
+  virtual absl::StatusOr<runtime::Stack> Proceed(
+      const runtime::Arguments& arguments, const Interceptors& more) = 0;
 };
 
 // Runs the modules of an unflattened program, and holds their attributes. Any
@@ -52,6 +51,7 @@ class Engine {
   ~Engine();
 
   const Layout& layout() const;
+  const runtime::DeviceMap& devices() const;
 
   c10::IValue Get(int attribute) const;
   absl::Status Set(int attribute, const c10::IValue& value);
@@ -61,7 +61,8 @@ class Engine {
 
   absl::StatusOr<const ir::Method*> FindMethod(std::string_view name) const;
   // `method` is one of the program's.
-  absl::StatusOr<runtime::Stack> CallModel(const ir::Method& method, runtime::Stack inputs,
+  absl::StatusOr<runtime::Stack> CallModel(const ir::Method& method,
+                                           runtime::Stack inputs,
                                            const Interceptors& interceptors,
                                            const CallOptions& options,
                                            bool checks_inputs = true);
@@ -79,7 +80,8 @@ class Engine {
   struct Shared;
 
   explicit Engine(std::shared_ptr<const Shared> shared);
-  absl::Status Refuse(int module, std::string_view what, const Obstacle& obstacle) const;
+  absl::Status Refuse(int module, std::string_view what,
+                      const Obstacle& obstacle) const;
 
   std::shared_ptr<const Shared> shared_;
   mutable std::mutex weights_mutex_;

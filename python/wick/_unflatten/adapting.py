@@ -45,10 +45,10 @@ def _example_of(link: Link, method: str) -> tuple[tuple[Any, ...], dict[str, Any
         return args, kwargs
     args, kwargs = (), {}
     for name, kind, tree, _, _ in link.native.parameters(method):
-        if kind in ("positional_only", "either", "extra_positional"):
-            args += build(tree) if kind == "extra_positional" else (build(tree),)
+        if kind in ("positional", "either", "args"):
+            args += build(tree) if kind == "args" else (build(tree),)
         else:
-            kwargs |= build(tree) if kind == "extra_keywords" else {name: build(tree)}
+            kwargs |= build(tree) if kind == "kwargs" else {name: build(tree)}
     return args, kwargs
 
 

@@ -5,7 +5,7 @@ import itertools
 import linecache
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +14,6 @@ from torch.utils import _pytree as pytree
 from wick import _C
 from wick._capturing import is_capturing
 from wick._errors import Error, input_error_like
-from wick._python_calls import kernel
 from wick._unflatten.link import Link, offering, write
 
 _file_numbers = itertools.count()
@@ -36,9 +35,10 @@ def _is_proxy(value: Any) -> bool:
     return "torch.fx" in sys.modules and isinstance(value, torch.fx.Proxy)
 
 
-def is_needed(link: Link, args: Any, kwargs: Any) -> bool:
+def is_needed(link: Link, index: int, args: Any, kwargs: Any) -> bool:
     return (
         link.generates_code
+        or isinstance(link.pending_call(index), _Call)
         or is_capturing()
         or torch.compiler.is_exporting()
         or any(map(_is_proxy, (*args, *kwargs.values())))
@@ -102,13 +102,7 @@ class _Call:
     def __init__(self, run: "_Run", index: int, operands: list[Any]) -> None:
         self.run, self.index, self.operands = run, index, operands
         self.site = _Site(*run.link.native.site(index))
-
-
-class _Results(NamedTuple):
-    """What a graph has given, kept beside the result that its hooks see."""
-
-    nested: Any
-    values: list[Any]
+        self.results: list[Any] = []  # Of its own graph, if that has run.
 
 
 class _Run:
@@ -118,15 +112,15 @@ class _Run:
 
     def __init__(self, link: Link, index: int) -> None:
         self.link = link
-        self._survey = link.survey(index, is_whole=True, pushes=False)
+        self.survey = link.survey(index, is_whole=True, is_traced=True)
         self._attributes = {
             attribute.number: (holder, attribute)
-            for module, holder in self._survey.holders.items()
+            for module, holder in self.survey.holders.items()
             for attribute in link.entries[module].attributes
+            if link.is_own(module, holder)
         }
         # Whether a value may have other sizes than the model would give it.
         self.is_altered = index != 0
-        self.latest: _Results | None = None
 
     def get(self, number: int) -> Any:
         if number not in self._attributes:
@@ -148,44 +142,32 @@ class _Run:
     def call(self, index: int, operands: list[Any]) -> list[Any]:
         call, native = _Call(self, index, operands), self.link.native
         site = call.site
-        module = self._survey.holders.get(site.module)
-        is_taken_over = site.module in self._survey.taken_over
-        if module is None or not (is_taken_over or self._is_plain(call)):
-            return self._checked(call, self.enter(call, operands), is_foreign=False)
+        module = self.survey.holders.get(site.module, self.link.modules[site.module])
+        is_taken_over = site.module in self.survey.taken_over
         if site.is_under_autocast and is_taken_over:
             raise _refuse("a module that is hooked or replaced runs under autocast")
+        # Each call goes through its module, so that a tracer sees the hierarchy.
         args, kwargs = native.nest_arguments(index, operands[: site.argument_count])
         no_grad = torch.no_grad if site.is_without_gradients else contextlib.nullcontext
-        self.latest = None
         with offering(self.link, site.module, call), no_grad():
             result = module(*args, **kwargs)
         masks = _Masks()
-        results = masks.off(native.bind_result(index, masks.on(result)))
-        if self.latest is not None and site.result_count < len(self.latest.values):
-            results += self.latest.values[site.result_count :]
-        self.latest = None
-        return self._checked(call, results, is_foreign=is_taken_over)
-
-    def _is_plain(self, call: _Call) -> bool:
-        """Such a call goes through the module, so that a tracer sees the hierarchy."""
-        return self.link.native.is_plain(call.index)
+        results: list[Any] = masks.off(native.bind_result(index, masks.on(result)))
+        if is_taken_over and _differ(results, call.results[: site.result_count]):
+            if not call.results:
+                native.check_replacement(site.module)
+            native.check_exit(index, _kinds(operands), _kinds(results), False)
+            if native.relies_on_sizes() and not self.is_altered:
+                self.is_altered = not self._keeps_sizes(call, results)
+        results += call.results[site.result_count :]
+        if self.is_altered and site.checks_exit:
+            native.check_exit(index, _plain(operands), _plain(results), True)
+        return results
 
     def enter(self, call: _Call, operands: list[Any]) -> list[Any]:
         if self.is_altered and call.site.checks_entry:
-            self.link.native.check_entry(call.index, _plain(operands))
+            self.link.native.check_entry(call.index, _plain(operands), True)
         return _function(self.link, call.site.function)(self, *operands)
-
-    def _checked(self, call: _Call, results: list[Any], is_foreign: bool) -> list[Any]:
-        native, site = self.link.native, call.site
-        if is_foreign:
-            values = _plain(call.operands, False), _plain(results, False)
-            native.check_kinds(call.index, *values)
-            self.is_altered = self.is_altered or (
-                native.relies_on_sizes() and not self._keeps_sizes(call, results)
-            )
-        if self.is_altered and site.checks_exit:
-            native.check_exit(call.index, _plain(call.operands), _plain(results))
-        return results
 
     def _keeps_sizes(self, call: _Call, results: list[Any]) -> bool:
         """Compares traced sizes with each other, and so fixes none of them."""
@@ -198,25 +180,35 @@ class _Run:
         )
 
 
-def _plain(values: list[Any], with_sizes: bool = True) -> list[Any]:
+def _differ(ours: list[Any], theirs: list[Any]) -> bool:
+    def is_one(a: Any, b: Any) -> bool:
+        return a is b or (type(a) in (int, float) and type(a) is type(b) and a == b)
+
+    return len(ours) != len(theirs) or not all(map(is_one, ours, theirs))
+
+
+def _kinds(values: list[Any]) -> list[Any]:
+    """For the native checks that look at no size."""
+    return _plain(pytree.tree_map(_example_of, values))
+
+
+def _plain(values: list[Any]) -> list[Any]:
     """For native checks. Under a tracer, reading a number leaves a guard."""
 
     def convert(value: Any) -> Any:
         if _is_proxy(value):
-            raise _refuse("FX cannot check what a hook or a new module gives")
-        if isinstance(value, _SYMBOLIC):
-            kind = {torch.SymFloat: float, torch.SymBool: bool}
-            plain = next((v for k, v in kind.items() if isinstance(value, k)), int)
-            return plain(value) if with_sizes else plain()
-        return [convert(item) for item in value] if type(value) is list else value
+            raise _refuse("FX cannot check what goes into a graph or comes out of one")
+        for symbolic, plain in zip(_SYMBOLIC, (int, float, bool), strict=True):
+            if isinstance(value, symbolic):
+                return plain(value)
+        return _plain(value) if type(value) is list else value
 
     return [convert(value) for value in values]
 
 
-@contextlib.contextmanager
-def _serving(link: Link) -> Iterator[None]:
-    with kernel.serving(link.named) if link.named else contextlib.nullcontext():
-        yield
+def _example_of(value: Any) -> Any:
+    is_traced = isinstance(value, (torch.Tensor, *_SYMBOLIC)) and _C.is_recording()
+    return _C.example_of(value) if is_traced else value
 
 
 def call_model(link: Link, method: str, args: Any, kwargs: Any) -> Any:
@@ -225,33 +217,33 @@ def call_model(link: Link, method: str, args: Any, kwargs: Any) -> Any:
     def run(inputs: list[Any]) -> Any:
         return masks.on(function(_Run(link, 0), *masks.off(inputs)))
 
-    with _serving(link):
-        return masks.off(link.native.call_with(method, *masks.on((args, kwargs)), run))
+    args, kwargs = masks.on((args, kwargs))
+    with link.serving():
+        return masks.off(link.native.call_with(method, args, kwargs, run))
 
 
 def call_module(link: Link, index: int, args: Any, kwargs: Any) -> Any:
     native, masks, call = link.native, _Masks(), link.pending_call(index)
     given = masks.on((args, kwargs))
     if isinstance(call, _Call) and native.accepts(call.index, *given):
-        leaves = masks.off(native.bind_arguments(call.index, *given))
-        operands = leaves + call.operands[len(leaves) :]
-        is_changed = any(a is not b for a, b in zip(operands, call.operands, strict=True))
-        if is_changed and call.run.is_foreign(index):
-            call.run.is_altered = True
-            native.check_kinds(call.index, _plain(operands, False), None)
+        operands, run = masks.off(native.bind_arguments(call.index, *given)), call.run
+        operands += call.operands[len(operands) :]
+        if run.survey.holders.get(index) is not link.modules[index]:
+            run = _Run(link, index)  # It is inside the module that has replaced it.
+            run.is_altered = call.run.is_altered
+        if index in call.run.survey.taken_over and _differ(operands, call.operands):
+            native.check_entry(call.index, _kinds(operands), False)
+            run.is_altered = call.run.is_altered = True
     else:
-        site = native.choose(index, *pytree.tree_map(_example_of, (args, kwargs)))
-        operands = masks.off(native.bind_arguments(site, *given))
-        call = _Call(_Run(link, index), site, operands)
-    with _serving(link):
-        values = call.run.enter(call, operands)
-    nested = native.nest_result(call.index, values[: call.site.result_count])
-    call.run.latest = _Results(nested, values)
-    return nested
-
-
-def _example_of(value: Any) -> Any:
-    if _is_proxy(value):
-        raise _refuse("FX cannot tell which graph of a module is meant")
-    is_traced = isinstance(value, (torch.Tensor, *_SYMBOLIC))
-    return _C.example_of(value) if is_traced and _C.is_recording() else value
+        leaves, spec = pytree.tree_flatten((args, kwargs))
+        is_traced = any(map(_is_proxy, leaves)) or _C.is_recording()
+        examples = spec.unflatten(_kinds(leaves)) if is_traced else (args, kwargs)
+        site = native.choose(index, *examples)
+        operands, run = (
+            masks.off(native.bind_arguments(site, *given)),
+            _Run(link, index),
+        )
+        call = _Call(run, site, operands)
+    with link.serving():
+        call.results = run.enter(call, operands)
+    return native.nest_result(call.index, call.results[: call.site.result_count])

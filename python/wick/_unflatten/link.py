@@ -18,7 +18,7 @@ _CONTAINERS = {
     "sequence": (torch.nn.ModuleList, torch.nn.Sequential),
     "mapping": (torch.nn.ModuleDict,),
 }
-_MISSING = object()
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 Detours = dict[int, Callable[[_C.Invocation], Any] | None]
 
@@ -41,7 +41,6 @@ class Entry(NamedTuple):
     children: dict[str, int]
     attributes: list[Attribute]
     is_called: bool
-    graph_count: int
 
     @property
     def name(self) -> str:
@@ -51,7 +50,7 @@ class Entry(NamedTuple):
 def _entries_of(native: _C.ModuleTree) -> list[Entry]:
     entries = []
     for path, name, training, reads_mode, container, *lists in native.modules():
-        children, attributes, sites, graphs = lists
+        children, attributes, sites = lists
         entries.append(
             Entry(
                 path,
@@ -62,7 +61,6 @@ def _entries_of(native: _C.ModuleTree) -> list[Entry]:
                 dict(children),
                 [Attribute(*attribute) for attribute in attributes],
                 bool(sites),
-                len(graphs),
             )
         )
     return entries
@@ -126,8 +124,8 @@ def offering(link: "Link", index: int, call: Any) -> Iterator[None]:
 class Survey:
     """What stands in the place of each module, for one call."""
 
-    def __init__(self, link: "Link", pushes: bool) -> None:
-        self._link, self._pushes = link, pushes
+    def __init__(self, link: "Link", is_traced: bool) -> None:
+        self._link, self._is_traced = link, is_traced
         self.holders: dict[int, torch.nn.Module] = {}
         self.taken_over: dict[int, torch.nn.Module] = {}  # Hooked or replaced.
 
@@ -136,8 +134,7 @@ class Survey:
         self.holders[index] = module
         if module.training != entry.training and entry.reads_mode:
             link.refuse_mode(index)
-        if self._pushes:
-            link.push(index, module)
+        link.push(index, module, self._is_traced)
         children = module._modules
         if entry.container and list(children) != list(entry.children):
             raise Error(
@@ -231,10 +228,12 @@ class Link:
                 module._non_persistent_buffers_set.add(attribute.name)
             write(module, attribute, value)
 
-    def push(self, index: int, module: torch.nn.Module) -> None:
-        for number, name, _, _ in self.entries[index].attributes:
+    def push(self, index: int, module: torch.nn.Module, is_traced: bool) -> None:
+        for number, name, _, is_state in self.entries[index].attributes:
             value = read(module, name)
             if value is self._pushed[number]:
+                continue
+            if is_traced and (is_state or type(value) not in _PLAIN_TENSORS):
                 continue
             if not isinstance(value, torch.Tensor | int | float | list | tuple):
                 raise Error(
@@ -275,12 +274,12 @@ class Link:
         link, module, call = _local.pending or (None, None, None)
         return call if link is self and module == index else None
 
-    def survey(self, index: int, is_whole: bool, pushes: bool = True) -> Survey:
+    def survey(self, index: int, is_whole: bool, is_traced: bool = False) -> Survey:
         """With `is_whole`, also of the modules outside it, which it may call."""
-        survey = Survey(self, pushes)
+        survey = Survey(self, is_traced)
         survey.visit(index, self.modules[index])
         if is_whole and index:
-            outside = Survey(self, pushes)
+            outside = Survey(self, is_traced)
             outside.visit(0, self.modules[0])
             for other, holder in outside.holders.items():
                 if other not in survey.holders:
@@ -294,11 +293,13 @@ class Link:
         with offering(self, index, call):
             return module(*args, **kwargs)
 
+    def serving(self) -> contextlib.AbstractContextManager[None]:
+        return kernel.serving(self.named) if self.named else contextlib.nullcontext()
+
     @contextlib.contextmanager
     def calling(self, index: int, is_whole: bool = True) -> Iterator[Detours]:
         """Gives the modules that must go through Python."""
-        serving = kernel.serving(self.named) if self.named else contextlib.nullcontext()
-        with self._turn, serving:
+        with self._turn, self.serving():
             survey = self.survey(index, is_whole)
             # Within another call, None overrules what that has found.
             detours: Detours = {} if is_whole else dict.fromkeys(survey.holders)

@@ -29,7 +29,7 @@ class InterpreterModule(torch.nn.Module):
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         link, index = self._wick_link, self._wick_index
-        if generated.is_needed(link, args, kwargs):
+        if generated.is_needed(link, index, args, kwargs):
             return generated.call_module(link, index, args, kwargs)
         call = link.pending_call(index)
         if isinstance(call, _C.Invocation) and call.accepts(args, kwargs):
@@ -162,15 +162,15 @@ def class_for(entry: Entry) -> type[InterpreterModule]:
 
 def signature_of(native: _C.ModuleTree, method: str) -> inspect.Signature:
     kinds = {
-        "positional_only": inspect.Parameter.POSITIONAL_ONLY,
+        "positional": inspect.Parameter.POSITIONAL_ONLY,
         "either": inspect.Parameter.POSITIONAL_OR_KEYWORD,
-        "keyword_only": inspect.Parameter.KEYWORD_ONLY,
-        "extra_positional": inspect.Parameter.VAR_POSITIONAL,
-        "extra_keywords": inspect.Parameter.VAR_KEYWORD,
+        "keyword": inspect.Parameter.KEYWORD_ONLY,
+        "args": inspect.Parameter.VAR_POSITIONAL,
+        "kwargs": inspect.Parameter.VAR_KEYWORD,
     }
     parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
     for name, kind, _, has_default, default in native.parameters(method):
-        if not has_default or kind.startswith("extra"):
+        if not has_default or kind in ("args", "kwargs"):
             default = inspect.Parameter.empty
         parameters.append(inspect.Parameter(name, kinds[kind], default=default))
     return inspect.Signature(parameters)

@@ -18,7 +18,7 @@ from wick._unflatten.modules import InterpreterModule, class_for, signature_of
 
 def _call_model(root: Any, method: str, args: Any, kwargs: Any) -> Any:
     link: Link = root._wick_link
-    if generated.is_needed(link, args, kwargs):
+    if generated.is_needed(link, 0, args, kwargs):
         return generated.call_model(link, method, args, kwargs)
     if root.flat_args_adapter is not None:
         args, kwargs = adapting.adapted(root, method, args, kwargs)
@@ -29,7 +29,9 @@ def _call_model(root: Any, method: str, args: Any, kwargs: Any) -> Any:
 
 def _outline_of(link: Link, method: str) -> Callable[..., Any]:
     """FX takes a function's inputs from its code object."""
-    parameters = [p for p in link.native.parameters(method) if "extra" not in p[1]]
+    parameters = [
+        p for p in link.native.parameters(method) if p[1] not in ("args", "kwargs")
+    ]
     while parameters and not parameters[-1][2].paths(""):
         parameters.pop()
     names = ("self", *(name for name, *_ in parameters))
