@@ -143,6 +143,10 @@ Effects EffectsOfOperator(const Node& node) {
 
   Effects effects;
   const bool is_off = IsSwitchedOff(node, *schema);
+  // The forms that decomposing makes return the statistics, or leave them be.
+  const bool keeps_statistics = name.ends_with("_functional") ||
+                                name.ends_with("_no_training") ||
+                                name.ends_with("_no_update");
   const size_t count =
       std::min(node.operands().size(), schema->arguments.size());
   for (size_t i = 0; i < count; ++i) {
@@ -153,7 +157,7 @@ Effects EffectsOfOperator(const Node& node) {
         Lists(kRunningStatistics, argument.name) ||
         (schema->IndexOf("running_min") &&
          (argument.name == "scale" || argument.name == "zero_point"));
-    if (argument.is_written || (is_statistic && !is_off)) {
+    if (argument.is_written || (is_statistic && !is_off && !keeps_statistics)) {
       AppendTensors(node.operand(i), effects.written);
     }
   }

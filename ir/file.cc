@@ -166,8 +166,9 @@ absl::StatusOr<Program> ReadBody(const std::shared_ptr<MappedFile>& file,
 std::string_view GuessFormat(std::string_view bytes) {
   if (bytes.empty()) return ": it is empty";
   if (bytes.starts_with("PK")) {
-    return ": it is a zip archive, as PyTorch's own formats are. Make a .wick "
-           "file with wick.capture";
+    return ": it is a zip archive. If it is a .pt2 file, read it with "
+           "wick::LoadProgram, from frontend/pt2/load.h, and give the program "
+           "to Module::Create; otherwise make a .wick file with wick.capture";
   }
   return "";
 }

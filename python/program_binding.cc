@@ -4,6 +4,7 @@
 
 #include "frontend/capture/equivalence.h"
 #include "frontend/capture/linking.h"
+#include "frontend/pt2/load.h"
 #include "ir/alias_analysis.h"
 #include "ir/diagnostic.h"
 #include "ir/effects.h"
@@ -313,8 +314,10 @@ void BindProgram(py::module_& module) {
         return Program(std::move(copy));
       });
   module.def("load", [](const std::string& path) {
-    return Program(
-        Unwrap(WithoutGil([&] { return ir::Load(path); }), "FileError"));
+    auto program = WithoutGil([&] { return LoadProgram(path); });
+    const bool is_sound = absl::IsUnimplemented(program.status());
+    return Program(Unwrap(std::move(program),
+                          is_sound ? "UnsupportedFileError" : "FileError"));
   });
   module.def("link", [](const std::vector<const Program*>& programs) {
     std::vector<const ir::Program*> parts;

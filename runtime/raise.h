@@ -7,10 +7,9 @@
 
 namespace wick::runtime {
 
-// The error of a `raise` node, whose message is made of `parts`. A part is
-// text, a number, a tensor, or a list of a number and its format, such as
-// ".2f". The payload "wick/raised_class" names the built-in Python exception
-// that it is.
+// The error of a `raise` node, whose message is made of `parts`; see
+// message_parts.h. The payload "wick/raised_class" names the built-in Python
+// exception that it is.
 absl::Status Raise(const ir::Node& node, const Stack& parts);
 
 }  // namespace wick::runtime

@@ -58,6 +58,10 @@ class FileError(Error, OSError):
     __module__ = "wick"
 
 
+class UnsupportedFileError(FileError, ValueError):
+    """A file is sound, but holds what wick does not take."""
+
+
 def in_brief(error: object) -> str:
     """What a diagnostic says has happened, and why, on one line."""
     lines = [line.strip() for line in str(error).splitlines()]

@@ -303,7 +303,9 @@ class Method:
 
 
 def load(path: StrPath, *, allow_python: bool = False) -> Program:
-    """Reads a `.wick` file. This imports nothing, and runs nothing from the file.
+    """Reads a `.wick` file, or a `.pt2` file from `torch.export.save`.
+
+    This imports nothing, and runs nothing from the file.
 
     Args:
         path: The file.

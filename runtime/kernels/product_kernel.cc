@@ -7,6 +7,7 @@
 #include "ATen/Parallel.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "ir/support/resident_pages.h"
 
 namespace wick::runtime {
 namespace {
@@ -47,6 +48,48 @@ at::Tensor WithStrides(const at::Tensor& tensor, c10::IntArrayRef strides) {
   at::Tensor copy =
       at::detail::empty_strided_cpu(tensor.sizes(), strides, c10::kFloat);
   return copy.copy_(tensor);
+}
+
+// Its pages need not stay in memory beside the packed copy.
+void ReleaseIfMapped(const at::Tensor& weight) {
+  int64_t extent = 1;
+  for (int64_t d = 0; d < weight.dim(); ++d) {
+    extent += (weight.size(d) - 1) * weight.stride(d);
+  }
+  ReleaseMappedPages({static_cast<const char*>(weight.const_data_ptr()),
+                      extent * sizeof(float)});
+}
+
+// Works in slabs, so that a large weight is never in memory twice.
+void Reorder(const dnnl::engine& engine, const dnnl::memory::desc& plain,
+             const float* from, const dnnl::memory::desc& packed, void* to) {
+  constexpr int64_t kSlabElements = int64_t{8} << 20;
+  const dnnl::memory::dims whole = plain.get_dims(),
+                           strides = plain.get_strides();
+  const size_t outer = std::ranges::max_element(strides) - strides.begin();
+  int64_t rows = whole[outer];
+  if (packed.get_format_kind() == dnnl::memory::format_kind::blocked) {
+    const dnnl::memory::dims blocks = packed.get_inner_blks(),
+                             axes = packed.get_inner_idxs();
+    int64_t block = 1;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (axes[i] == outer) block *= blocks[i];
+    }
+    rows = std::max<int64_t>(kSlabElements / strides[outer] / block, 1) * block;
+  }
+  dnnl::memory::dims sizes = whole, starts(whole.size());
+  for (int64_t& start = starts[outer]; start < whole[outer]; start += rows) {
+    sizes[outer] = std::min(rows, whole[outer] - start);
+    const float* slab = from + start * strides[outer];
+    dnnl::memory source({sizes, plain.get_data_type(), strides}, engine,
+                        const_cast<float*>(slab));
+    dnnl::memory target(
+        sizes == whole ? packed : packed.submemory_desc(sizes, starts), engine,
+        to);
+    dnnl::reorder(source, target).execute(dnnl::stream(engine), source, target);
+    ReleaseMappedPages({reinterpret_cast<const char*>(slab),
+                        sizes[outer] * strides[outer] * sizeof(float)});
+  }
 }
 
 }  // namespace
@@ -104,9 +147,9 @@ ProductKernel::Packed ProductKernel::Pack(const Desc& plain,
   if (found != packed_.end()) return *found;
   const at::Tensor dense = weight_.contiguous();
   Packed packed{layout, NewBytes(layout.get_size())};
-  dnnl::memory from(plain, Engine(), const_cast<void*>(dense.const_data_ptr()));
-  dnnl::memory to(layout, Engine(), packed.bytes.data_ptr());
-  dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to);
+  Reorder(Engine(), plain, dense.const_data_ptr<float>(), layout,
+          packed.bytes.data_ptr());
+  ReleaseIfMapped(weight_);
   return packed_.emplace_back(std::move(packed));
 }
 

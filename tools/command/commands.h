@@ -34,8 +34,14 @@ struct OptFlags {
 
 struct PrintFlags {
   std::string program;
+  std::vector<std::string> libraries;
   bool signature = false;
   bool brief = false;
+};
+
+struct ExplainFlags {
+  std::string program;
+  std::vector<std::string> libraries;
 };
 
 struct CallFlags {
@@ -53,7 +59,7 @@ struct CallFlags {
 absl::Status Capture(const CaptureFlags& flags);
 absl::Status Opt(const OptFlags& flags);
 absl::Status Print(const PrintFlags& flags);
-absl::Status Explain(const std::string& path);
+absl::Status Explain(const ExplainFlags& flags);
 absl::Status ListPasses();
 absl::Status Run(const CallFlags& flags,
                  const std::vector<std::string>& outputs);

@@ -48,7 +48,7 @@ CLI::App& AddCommandOnProgram(CLI::App& app, const std::string& name,
                               const std::string& summary,
                               std::string& program) {
   CLI::App& command = *app.add_subcommand(name, summary);
-  command.add_option("program", program, "A .wick file")->required();
+  command.add_option("program", program, "A .wick or .pt2 file")->required();
   return command;
 }
 
@@ -165,11 +165,14 @@ int Main(int argc, char** argv) {
                  "Only its inputs, outputs and metadata");
   print.add_flag("--brief", print_flags.brief,
                  "Only its nodes, without their source lines");
+  AddLibraryFlag(print, print_flags.libraries);
 
-  std::string explained;
+  ExplainFlags explain_flags;
   CLI::App& explain = AddCommandOnProgram(
       app, "explain",
-      "List a program's branches, loops, guards and Python calls", explained);
+      "List a program's branches, loops, guards and Python calls",
+      explain_flags.program);
+  AddLibraryFlag(explain, explain_flags.libraries);
 
   app.add_subcommand("passes",
                      "List the pipelines, the passes and their options");
@@ -184,7 +187,7 @@ int Main(int argc, char** argv) {
                         : rewrite ? Rewrite(rewrite_flags)
                         : run     ? Run(call_flags, outputs)
                         : bench   ? Bench(call_flags, warm_up_runs, runs)
-                        : explain ? Explain(explained)
+                        : explain ? Explain(explain_flags)
                         : print   ? Print(print_flags)
                                   : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.

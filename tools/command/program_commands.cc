@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "frontend/pt2/load.h"
 #include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
@@ -79,7 +80,7 @@ absl::Status Opt(const OptFlags& flags) {
   WICK_ASSIGN_OR_RETURN(const Pipeline pipeline,
                         Pipeline::Resolve(flags.pipeline));
   WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
-  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(flags.program));
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, LoadProgram(flags.program));
   std::vector<PassReport> reports;
   WICK_ASSIGN_OR_RETURN(
       const ir::Program result,
@@ -93,7 +94,8 @@ absl::Status Opt(const OptFlags& flags) {
 }
 
 absl::Status Print(const PrintFlags& flags) {
-  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(flags.program));
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, LoadProgram(flags.program));
   if (flags.signature) {
     PrintSignature(program);
   } else {
@@ -103,8 +105,9 @@ absl::Status Print(const PrintFlags& flags) {
   return absl::OkStatus();
 }
 
-absl::Status Explain(const std::string& path) {
-  WICK_ASSIGN_OR_RETURN(const ir::Program program, ir::Load(path));
+absl::Status Explain(const ExplainFlags& flags) {
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
+  WICK_ASSIGN_OR_RETURN(const ir::Program program, LoadProgram(flags.program));
   std::cout << ir::Explain(program);
   return absl::OkStatus();
 }

@@ -7,6 +7,7 @@
 #include "ATen/ScalarOps.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "frontend/pt2/load.h"
 #include "ir/lists.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
@@ -42,7 +43,11 @@ absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
   ModuleOptions options{.threads = flags.threads};
   if (!flags.device.empty()) options.device = c10::Device(flags.device);
   WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
-  WICK_ASSIGN_OR_RETURN(Module module, Module::Load(flags.program, options));
+  WICK_ASSIGN_OR_RETURN(ir::Program program, LoadProgram(flags.program));
+  WICK_ASSIGN_OR_RETURN(
+      Module module,
+      Module::Create(std::make_shared<ir::Program>(std::move(program)),
+                     options));
   WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags));
   WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
                         module.Inputs(flags.method));
