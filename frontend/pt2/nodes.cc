@@ -34,13 +34,28 @@ absl::Status ImportArithmetic(Scope& scope, const Node& node) {
   return scope.BindAll(node.outputs, {{Binding{*result}}});
 }
 
-void TakeSurroundings(Context& context, const Node& node) {
+// For a node that export has added, such as a check on a size.
+std::shared_ptr<const ir::SourceLocation> LocationOfInput(const Scope& scope, const Node& node) {
+  for (const Input& input : node.inputs) {
+    const auto found = scope.names().find(input.argument.name);
+    if (found == scope.names().end()) continue;
+    const ir::Value* value = found->second.operand.value();
+    if (value != nullptr && value->node() != nullptr && value->node()->origin.location) {
+      return value->node()->origin.location;
+    }
+  }
+  return nullptr;
+}
+
+void TakeSurroundings(Scope& scope, const Node& node) {
+  Context& context = scope.context();
   const auto [entry, is_new] =
       context.provenances.try_emplace({node.stack_trace, node.module_stack});
   Provenance& provenance = entry->second;
   if (is_new) provenance = ReadStackTrace(node.stack_trace, node.module_stack);
   Surroundings& surroundings = context.builder.surroundings;
   if (provenance.location) surroundings.location = provenance.location;
+  if (!surroundings.location) surroundings.location = LocationOfInput(scope, node);
   if (provenance.has_custom_backward &&
       surroundings.grad == ir::Mode::Grad::kInherit) {
     surroundings.grad = ir::Mode::Grad::kCustomBackward;
@@ -68,7 +83,7 @@ absl::Status ImportNodes(Scope& scope) {
   const Surroundings outside = surroundings;
   Vmaps vmaps(scope);
   for (const Node& node : scope.graph().nodes) {
-    TakeSurroundings(scope.context(), node);
+    TakeSurroundings(scope, node);
     const absl::Status status =
         Vmaps::Handles(node) ? vmaps.Import(node) : ImportCall(scope, node);
     if (!status.ok()) return Locate(status, surroundings);

@@ -58,7 +58,7 @@ std::vector<SourceLocation> ParseFrames(std::string_view trace) {
 }
 
 bool IsUsers(const SourceLocation& frame) {
-  const std::string file = absl::StrReplaceAll(frame.file, {{"\\", "/"}});
+  const std::string file = absl::StrReplaceAll("/" + frame.file, {{"\\", "/"}});
   return !absl::StrContains(file, "<eval_with_key>") &&
          std::ranges::none_of(kFoldersOfPyTorch, [&](std::string_view folder) {
            return absl::StrContains(file, folder);
@@ -82,7 +82,8 @@ bool HasCustomBackward(const std::vector<SourceLocation>& frames,
     // A `forward` on one line does not call another by that.
     absl::ConsumePrefix(&caller, "def forward(");
   }
-  return unexplained > 0 && module_stack.starts_with("L__");
+  // A module that is no part of the model is not on the module stack either.
+  return unexplained > 0 && module_stack.starts_with("L__") && !absl::StrContains(caller, "self.");
 }
 
 }  // namespace
@@ -90,7 +91,8 @@ bool HasCustomBackward(const std::vector<SourceLocation>& frames,
 Provenance ReadStackTrace(std::string_view stack_trace,
                           std::string_view module_stack) {
   const std::vector<SourceLocation> frames = ParseFrames(stack_trace);
-  if (frames.empty()) return {};
+  // Such a node is one that export has added itself.
+  if (frames.empty() || absl::StrContains(frames.back().file, "torch/fx/passes/")) return {};
   const auto own = std::find_if(frames.rbegin(), frames.rend(), IsUsers);
   return {std::make_shared<SourceLocation>(own == frames.rend() ? frames.back()
                                                                 : *own),

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <ranges>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
 #include "ir/operators.h"
 
 namespace wick::pt2 {
@@ -15,24 +18,34 @@ using ir::NodeKind;
 using ir::Type;
 using ir::Value;
 
-// The form that passes know, in place of the decomposed one.
+void Replace(Node& node, std::string name, std::vector<ir::Operand> operands) {
+  Node* heir = node.InsertBefore(NodeKind::kOperator, std::move(name), std::move(operands));
+  heir->origin = node.origin;
+  heir->mode = node.mode;
+  heir->metadata = node.metadata;
+  heir->AddResult(node.result()->type())->set_name(node.result()->name());
+  node.result()->ReplaceAllUsesWith(heir->result());
+  node.Erase();
+}
+
+// These two bring back the forms that passes know from the decomposed ones.
 void RestoreBatchNorm(Node& node) {
   constexpr size_t kMomentum = 5;
-  if (!node.IsOperator("aten._native_batch_norm_legit_no_training.default") ||
-      node.result(1)->is_used() || node.result(2)->is_used()) {
-    return;
-  }
+  if (node.result(1)->is_used() || node.result(2)->is_used()) return;
   std::vector<ir::Operand> operands = node.operands();
   operands.emplace(operands.begin() + kMomentum, /*training=*/false);
   operands.emplace_back(/*cudnn_enabled=*/true);
-  Node* whole = node.InsertBefore(NodeKind::kOperator,
-                                  "aten.batch_norm.default", operands);
-  whole->origin = node.origin;
-  whole->mode = node.mode;
-  whole->metadata = node.metadata;
-  whole->AddResult(node.result()->type())->set_name(node.result()->name());
-  node.result()->ReplaceAllUsesWith(whole->result());
-  node.Erase();
+  Replace(node, "aten.batch_norm.default", std::move(operands));
+}
+
+void RestoreConvolution(Node& node) {
+  const int dims = node.result()->type().rank() - 2;
+  if (ir::ArgumentOf(node, "transposed") != false || dims < 1 || dims > 3) return;
+  std::vector<ir::Operand> operands;
+  for (const char* name : {"input", "weight", "bias", "stride", "padding", "dilation", "groups"}) {
+    operands.push_back(ir::ArgumentOf(node, name));
+  }
+  Replace(node, absl::StrCat("aten.conv", dims, "d.default"), std::move(operands));
 }
 
 // For results that serve only the backward pass, export's fake kernels and the
@@ -103,10 +116,13 @@ void Tidy(ir::Function& function) {
     if (only_reads && !node->HasUsedResults() &&
         !in_signatures.contains(node->result())) {
       node->Erase();
+    } else if (node->IsOperator("aten._native_batch_norm_legit_no_training.default")) {
+      RestoreBatchNorm(*node);
+    } else if (node->IsOperator("aten.convolution.default")) {
+      RestoreConvolution(*node);
     } else if (node->kind() == NodeKind::kOperator) {
       LoosenUnusedResults(*node);
       LoosenSqueeze(*node, function);
-      RestoreBatchNorm(*node);
     }
   }
 }

@@ -28,9 +28,12 @@ class Vmaps {
   };
   struct Level {
     CountedLoop loop;
+    // An empty batch gets one turn on zeros, for the sizes of its results.
+    bool is_empty;
     std::vector<Result> results;
   };
 
+  absl::Status AddBatchDim(const Argument& output, const ir::Operand& batch, int64_t dim);
   absl::Status End();
 
   Scope& scope_;
