@@ -67,7 +67,8 @@ class Program {
 
   // It keeps the GIL, so only one thread makes the module.
   Module& Prepare() {
-    if (!module_) module_ = Unwrap(Module::Create(program_));
+    if (!module_)
+      module_ = Unwrap(Module::Create(program_, {.gradients = true}));
     return *module_;
   }
 

@@ -116,7 +116,9 @@ def test_checks_on_data_outlast_passes():
 
 
 def test_a_squeeze_may_lose_the_batch():
-    model = module_of(lambda self, x: self.fc(x).squeeze().sigmoid(), fc=nn.Linear(4, 1))
+    model = module_of(
+        lambda self, x: self.fc(x).squeeze().sigmoid(), fc=nn.Linear(4, 1)
+    )
     check(model, *randn((3, 4), (1, 4)), dynamic_shapes=(ROWS,))
 
 
@@ -447,7 +449,9 @@ def test_module_hierarchy(strict):
 
 
 def test_preserved_signatures():
-    program = imported(Tree(), *randn((3, 4)), preserve_module_call_signature=("block",))
+    program = imported(
+        Tree(), *randn((3, 4)), preserve_module_call_signature=("block",)
+    )
     for call, scale in ("block", 2), ("block@1", 3):
         (line,) = re.findall(rf"self.{call} in self: (.*)", str(program))
         assert f'dict("scale": {scale})' in line

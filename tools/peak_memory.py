@@ -6,7 +6,6 @@ LibTorch's own share is what the same model needs at a tiny width.
 import argparse
 import math
 import pathlib
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,19 +37,18 @@ def write_files(folder: pathlib.Path, layers: int, width: int) -> None:
     program.run_passes("optimize").save(folder / "optimized.wick")
 
 
+def peak_of_run(path: pathlib.Path) -> int:
+    command = ["wick", "run", str(path), "--input", str(path.parent / "x.npy")]
+    return int(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
+
+
 def measure(layers: int, width: int) -> list[tuple[int, int]]:
     """For each file, its size and the peak resident memory of one run, in bytes."""
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         write_files(folder, layers, width)
-        command = [sys.executable, "-c", MEASURE, shutil.which("wick") or "wick", "run"]
-        return [
-            (
-                (folder / file).stat().st_size,
-                int(subprocess.check_output([*command, folder / file, "-i", folder / "x.npy"])),
-            )
-            for file in FILES
-        ]
+        paths = [folder / file for file in FILES]
+        return [(path.stat().st_size, peak_of_run(path)) for path in paths]
 
 
 def main() -> None:

@@ -252,11 +252,14 @@ void ModuleTree::AddTo(ir::Program& program, const std::string& root) const {
     std::string first = path;
     if (originals.contains(parent)) {
       first = originals[parent] + path.substr(parent.size());
-    } else if (const Holdings& own = holdings[Below(root, path)]; own.size() > 1) {
+    } else if (const Holdings& own = holdings[Below(root, path)];
+               own.size() > 1) {
       first = first_with_holdings.try_emplace(own, path).first->second;
     }
-    if (!module.identity.empty() && modules_.contains(first) && !modules_.at(first).identity.empty()) {
-      first = first_with_identity.try_emplace(module.identity, path).first->second;
+    if (!module.identity.empty() && modules_.contains(first) &&
+        !modules_.at(first).identity.empty()) {
+      first =
+          first_with_identity.try_emplace(module.identity, path).first->second;
     }
     if (originals.contains(first)) first = originals[first];
     const auto other = modules_.find(first);

@@ -35,12 +35,14 @@ absl::Status ImportArithmetic(Scope& scope, const Node& node) {
 }
 
 // For a node that export has added, such as a check on a size.
-std::shared_ptr<const ir::SourceLocation> LocationOfInput(const Scope& scope, const Node& node) {
+std::shared_ptr<const ir::SourceLocation> LocationOfInput(const Scope& scope,
+                                                          const Node& node) {
   for (const Input& input : node.inputs) {
     const auto found = scope.names().find(input.argument.name);
     if (found == scope.names().end()) continue;
     const ir::Value* value = found->second.operand.value();
-    if (value != nullptr && value->node() != nullptr && value->node()->origin.location) {
+    if (value != nullptr && value->node() != nullptr &&
+        value->node()->origin.location) {
       return value->node()->origin.location;
     }
   }
@@ -55,7 +57,8 @@ void TakeSurroundings(Scope& scope, const Node& node) {
   if (is_new) provenance = ReadStackTrace(node.stack_trace, node.module_stack);
   Surroundings& surroundings = context.builder.surroundings;
   if (provenance.location) surroundings.location = provenance.location;
-  if (!surroundings.location) surroundings.location = LocationOfInput(scope, node);
+  if (!surroundings.location)
+    surroundings.location = LocationOfInput(scope, node);
   if (provenance.has_custom_backward &&
       surroundings.grad == ir::Mode::Grad::kInherit) {
     surroundings.grad = ir::Mode::Grad::kCustomBackward;

@@ -129,7 +129,8 @@ absl::StatusOr<std::vector<PackagedProgram>> ReadPackage(
     }
   }
   if (!programs.empty()) return programs;
-  if (!is_compiled) return Damaged("it holds no program, as when torch.export.save has failed");
+  if (!is_compiled)
+    return Damaged("it holds no program, as when torch.export.save has failed");
   return Refused(
       "it holds only AOTInductor's compiled code, and no graph; save the "
       "exported program itself, with torch.export.save");

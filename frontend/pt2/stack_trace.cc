@@ -83,7 +83,8 @@ bool HasCustomBackward(const std::vector<SourceLocation>& frames,
     absl::ConsumePrefix(&caller, "def forward(");
   }
   // A module that is no part of the model is not on the module stack either.
-  return unexplained > 0 && module_stack.starts_with("L__") && !absl::StrContains(caller, "self.");
+  return unexplained > 0 && module_stack.starts_with("L__") &&
+         !absl::StrContains(caller, "self.");
 }
 
 }  // namespace
@@ -92,7 +93,9 @@ Provenance ReadStackTrace(std::string_view stack_trace,
                           std::string_view module_stack) {
   const std::vector<SourceLocation> frames = ParseFrames(stack_trace);
   // Such a node is one that export has added itself.
-  if (frames.empty() || absl::StrContains(frames.back().file, "torch/fx/passes/")) return {};
+  if (frames.empty() ||
+      absl::StrContains(frames.back().file, "torch/fx/passes/"))
+    return {};
   const auto own = std::find_if(frames.rbegin(), frames.rend(), IsUsers);
   return {std::make_shared<SourceLocation>(own == frames.rend() ? frames.back()
                                                                 : *own),

@@ -19,7 +19,8 @@ using ir::Type;
 using ir::Value;
 
 void Replace(Node& node, std::string name, std::vector<ir::Operand> operands) {
-  Node* heir = node.InsertBefore(NodeKind::kOperator, std::move(name), std::move(operands));
+  Node* heir = node.InsertBefore(NodeKind::kOperator, std::move(name),
+                                 std::move(operands));
   heir->origin = node.origin;
   heir->mode = node.mode;
   heir->metadata = node.metadata;
@@ -40,12 +41,15 @@ void RestoreBatchNorm(Node& node) {
 
 void RestoreConvolution(Node& node) {
   const int dims = node.result()->type().rank() - 2;
-  if (ir::ArgumentOf(node, "transposed") != false || dims < 1 || dims > 3) return;
+  if (ir::ArgumentOf(node, "transposed") != false || dims < 1 || dims > 3)
+    return;
   std::vector<ir::Operand> operands;
-  for (const char* name : {"input", "weight", "bias", "stride", "padding", "dilation", "groups"}) {
+  for (const char* name :
+       {"input", "weight", "bias", "stride", "padding", "dilation", "groups"}) {
     operands.push_back(ir::ArgumentOf(node, name));
   }
-  Replace(node, absl::StrCat("aten.conv", dims, "d.default"), std::move(operands));
+  Replace(node, absl::StrCat("aten.conv", dims, "d.default"),
+          std::move(operands));
 }
 
 // For results that serve only the backward pass, export's fake kernels and the
@@ -116,7 +120,8 @@ void Tidy(ir::Function& function) {
     if (only_reads && !node->HasUsedResults() &&
         !in_signatures.contains(node->result())) {
       node->Erase();
-    } else if (node->IsOperator("aten._native_batch_norm_legit_no_training.default")) {
+    } else if (node->IsOperator(
+                   "aten._native_batch_norm_legit_no_training.default")) {
       RestoreBatchNorm(*node);
     } else if (node->IsOperator("aten.convolution.default")) {
       RestoreConvolution(*node);

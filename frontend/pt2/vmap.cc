@@ -71,7 +71,9 @@ absl::Status Vmaps::Import(const Node& node) {
       depth < kMaxDepth) {
     ++depth;
     const bool is_empty = operands[0] == 0;
-    levels_.push_back({CountedLoop(scope_.builder(), 0, is_empty ? 1 : operands[0]), is_empty});
+    levels_.push_back(
+        {CountedLoop(scope_.builder(), 0, is_empty ? 1 : operands[0]),
+         is_empty});
     return absl::OkStatus();
   }
   if (name == "_vmap_decrement_nesting" && !levels_.empty()) {
@@ -82,7 +84,8 @@ absl::Status Vmaps::Import(const Node& node) {
   // (tensor, dim, level)
   if (name == "_add_batch_dim" && has_tensor && operands.size() == 3 &&
       operands[1].As<int64_t>() && operands[2] == depth) {
-    return AddBatchDim(node.outputs[0], operands[0], *operands[1].As<int64_t>());
+    return AddBatchDim(node.outputs[0], operands[0],
+                       *operands[1].As<int64_t>());
   }
   // (tensor, level, batch size, dim)
   if (name == "_remove_batch_dim" && has_tensor && operands.size() == 4 &&
@@ -96,14 +99,18 @@ absl::Status Vmaps::Import(const Node& node) {
                                        ", for a transform of torch.func"));
 }
 
-absl::Status Vmaps::AddBatchDim(const Argument& output, const Operand& batch, int64_t dim) {
+absl::Status Vmaps::AddBatchDim(const Argument& output, const Operand& batch,
+                                int64_t dim) {
   const Level& level = levels_.back();
   Operand items = batch;
   if (level.is_empty) {
     const ir::Type type = WithoutSizes(TypeOrNone(batch));
-    items = scope_.builder().Operator("aten.sum.dim_IntList", {batch, Operand::List{dim}, /*keepdim=*/true, type.dtype()}, type);
+    items = scope_.builder().Operator(
+        "aten.sum.dim_IntList",
+        {batch, Operand::List{dim}, /*keepdim=*/true, type.dtype()}, type);
   }
-  WICK_ASSIGN_OR_RETURN(const Operand item, Select(scope_.builder(), items, dim, level.loop.index()));
+  WICK_ASSIGN_OR_RETURN(const Operand item, Select(scope_.builder(), items, dim,
+                                                   level.loop.index()));
   scope_.Bind(output, {item});
   return absl::OkStatus();
 }
@@ -116,9 +123,13 @@ absl::Status Vmaps::End() {
   for (const Result& result : level.results) {
     WICK_ASSIGN_OR_RETURN(const ir::Type type, scope_.TypeOf(*result.output));
     Builder& builder = scope_.builder();
-    ir::Value* batch = builder.Operator("aten.stack.default", {level.loop.FinalValueOf(result.list), result.dim}, level.is_empty ? WithoutSizes(type) : type);
+    ir::Value* batch =
+        builder.Operator("aten.stack.default",
+                         {level.loop.FinalValueOf(result.list), result.dim},
+                         level.is_empty ? WithoutSizes(type) : type);
     if (level.is_empty) {
-      batch = builder.Operator("aten.narrow.default", {batch, result.dim, 0, 0}, type);
+      batch = builder.Operator("aten.narrow.default", {batch, result.dim, 0, 0},
+                               type);
     }
     scope_.Bind(*result.output, {batch});
   }

@@ -33,7 +33,8 @@ class Vmaps {
     std::vector<Result> results;
   };
 
-  absl::Status AddBatchDim(const Argument& output, const ir::Operand& batch, int64_t dim);
+  absl::Status AddBatchDim(const Argument& output, const ir::Operand& batch,
+                           int64_t dim);
   absl::Status End();
 
   Scope& scope_;
