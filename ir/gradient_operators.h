@@ -14,7 +14,8 @@ namespace wick::ir {
 // gradient or None for each input.
 inline constexpr std::string_view kCustomBackward =
     "wick.custom_backward.default";
-// (outputs, differentiable, inputs, why) is the same with a backward that fails.
+// (outputs, differentiable, inputs, why) is the same with a backward that
+// fails.
 inline constexpr std::string_view kMissingBackward =
     "wick.missing_backward.default";
 // (tensor, why) has a backward pass fail when it reaches the tensor. With None,

@@ -1,5 +1,6 @@
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
+#include "python/gradient_binding.h"
 #include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {
@@ -8,6 +9,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindProgram(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
+  wick::python::BindGradients(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);

@@ -57,7 +57,8 @@ class Detours {
   template <typename Work>
   Stack Run(Work work) {
     absl::StatusOr<Stack> leaves = WithoutGil(work);
-    if (!leaves.ok() && raised_) std::rethrow_exception(std::exchange(raised_, nullptr));
+    if (!leaves.ok() && raised_)
+      std::rethrow_exception(std::exchange(raised_, nullptr));
     return Unwrap(std::move(leaves), "InputError");
   }
 
@@ -82,8 +83,10 @@ Detours::Detours(const py::dict& functions) {
   for (auto [module, function] : functions) {
     tree::Interceptor& interceptor = interceptors_[module.cast<int>()];
     if (function.is_none()) continue;
-    // `functions` outlives the call, and a handle can be copied without the GIL.
-    interceptor = [function](tree::Invocation& invocation) -> absl::StatusOr<Arguments> {
+    // `functions` outlives the call, and a handle can be copied without the
+    // GIL.
+    interceptor =
+        [function](tree::Invocation& invocation) -> absl::StatusOr<Arguments> {
       const py::gil_scoped_acquire gil;
       const auto lent = std::make_shared<PythonInvocation>(&invocation);
       const absl::Cleanup take_back = [&] { lent->invocation = nullptr; };
@@ -120,7 +123,8 @@ class Tree {
     return {WithoutGil([&] { return engine_->Clone(copy_tensor); }), classes_};
   }
 
-  py::object Nest(const ir::Tree& tree, const std::vector<py::object>& leaves) const {
+  py::object Nest(const ir::Tree& tree,
+                  const std::vector<py::object>& leaves) const {
     return Unflatten(tree, leaves, classes_);
   }
 
@@ -136,18 +140,22 @@ class Tree {
     return CallWith(name, positional, keywords, [&](Stack inputs) {
       Detours detours(functions);
       return detours.Run([&] {
-        return engine_->CallModel(called, std::move(inputs), detours.get(), {}, checks_inputs);
+        return engine_->CallModel(called, std::move(inputs), detours.get(), {},
+                                  checks_inputs);
       });
     });
   }
 
-  py::object CallAlone(int module, const py::tuple& positional, const py::dict& keywords,
+  py::object CallAlone(int module, const py::tuple& positional,
+                       const py::dict& keywords,
                        const py::dict& functions) const {
     const Arguments arguments = FlattenAll(positional, keywords);
-    const Site& chosen = *Unwrap(engine_->Choose(module, arguments), "InputError");
+    const Site& chosen =
+        *Unwrap(engine_->Choose(module, arguments), "InputError");
     Detours detours(functions);
     return Nest(chosen.result, ToObjects(detours.Run([&] {
-                  return engine_->CallAlone(chosen, arguments, detours.get(), {});
+                  return engine_->CallAlone(chosen, arguments, detours.get(),
+                                            {});
                 })));
   }
 
@@ -163,17 +171,20 @@ py::object Text(const std::string& bytes) {
 py::list DescribeModules(const Tree& self) {
   py::list modules;
   for (const tree::ModuleLayout& module : self.layout().modules) {
-    const auto container = module.info->metadata.find(ir::module_note::kContainer);
+    const auto container =
+        module.info->metadata.find(ir::module_note::kContainer);
     py::list attributes;
     for (const int index : module.attributes) {
       const tree::Attribute& attribute = self.layout().attributes[index];
-      attributes.append(py::make_tuple(index, attribute.name,
-                                       attribute.kind ? NameOf(*attribute.kind) : "",
-                                       !attribute.states.empty()));
+      attributes.append(py::make_tuple(
+          index, attribute.name, attribute.kind ? NameOf(*attribute.kind) : "",
+          !attribute.states.empty()));
     }
     modules.append(py::make_tuple(
-        module.info->path, module.info->class_name, module.info->training, module.reads_mode,
-        container == module.info->metadata.end() ? py::none() : ToPython(container->second),
+        module.info->path, module.info->class_name, module.info->training,
+        module.reads_mode,
+        container == module.info->metadata.end() ? py::none()
+                                                 : ToPython(container->second),
         module.children, attributes, module.sites, module.functions));
   }
   return modules;
@@ -184,7 +195,8 @@ py::list DescribeParameters(const Tree& self, const std::string& name) {
   for (const ir::Parameter& parameter : self.method(name).parameters) {
     parameters.append(py::make_tuple(
         parameter.name, NameOf(parameter.kind), parameter.tree,
-        parameter.default_value.has_value() || parameter.tree.kind == ir::Tree::Kind::kOpaque,
+        parameter.default_value.has_value() ||
+            parameter.tree.kind == ir::Tree::Kind::kOpaque,
         ToPython(parameter.default_value.value_or(ir::Operand()))));
   }
   return parameters;
@@ -192,7 +204,8 @@ py::list DescribeParameters(const Tree& self, const std::string& name) {
 
 // How the example has nested its positional and keyword arguments, if known.
 std::optional<ir::Tree> ExampleOf(const Tree& self, const std::string& name) {
-  const auto& calls = self.layout().program->FindFunction(self.method(name).function)->calls;
+  const auto& calls =
+      self.layout().program->FindFunction(self.method(name).function)->calls;
   if (calls.empty() || !ir::HasSignature(calls.front())) return std::nullopt;
   return calls.front().arguments;
 }
@@ -201,11 +214,14 @@ std::optional<ir::Tree> ExampleOf(const Tree& self, const std::string& name) {
 // None if that does not say all that the program knows of the results.
 py::object ExpectedSizes(const Tree& self, int index) {
   const Site& site = self.site(index);
-  if (!site.exit_facts.bounds.empty() || !site.exit_facts.numbers.empty()) return py::none();
+  if (!site.exit_facts.bounds.empty() || !site.exit_facts.numbers.empty())
+    return py::none();
   absl::flat_hash_map<std::string, std::pair<int, int>> places;
   for (int i = 0; i < site.arguments.CountLeaves(); ++i) {
-    const ir::Type type = ir::TypeOf(site.node->operand(i)).value_or(ir::Type());
-    for (int d = 0; d < type.rank(); ++d) places.try_emplace(type.sizes()[d].ToString(), i, d);
+    const ir::Type type =
+        ir::TypeOf(site.node->operand(i)).value_or(ir::Type());
+    for (int d = 0; d < type.rank(); ++d)
+      places.try_emplace(type.sizes()[d].ToString(), i, d);
   }
   py::list results;
   for (int i = 0; i < site.result.CountLeaves(); ++i) {
@@ -214,8 +230,10 @@ py::object ExpectedSizes(const Tree& self, int index) {
     py::list sizes;
     for (const ir::SizeExpr& size : type.sizes()) {
       const auto place = places.find(size.ToString());
-      if (!size.constant() && (!size.is_known() || place == places.end())) return py::none();
-      sizes.append(size.constant() ? py::cast(size.offset()) : py::cast(place->second));
+      if (!size.constant() && (!size.is_known() || place == places.end()))
+        return py::none();
+      sizes.append(size.constant() ? py::cast(size.offset())
+                                   : py::cast(place->second));
     }
     results.append(sizes);
   }
@@ -224,7 +242,10 @@ py::object ExpectedSizes(const Tree& self, int index) {
 
 // What generated code needs, which runs the graphs by itself.
 void BindSites(py::class_<Tree>& tree) {
-  tree.def("runnable_code", [](const Tree& self) { return Text(tree::RunnableCode(self.layout())); })
+  tree.def("runnable_code",
+           [](const Tree& self) {
+             return Text(tree::RunnableCode(self.layout()));
+           })
       .def("function_of",
            [](const Tree& self, const std::string& name) {
              return self.layout().function_named.at(self.method(name).function);
@@ -232,61 +253,72 @@ void BindSites(py::class_<Tree>& tree) {
       .def("site",
            [](const Tree& self, int index) {
              const Site& site = self.site(index);
-             return py::make_tuple(site.module, site.callee, site.arguments.CountLeaves(),
-                                   site.result.CountLeaves(), site.checks_entry,
-                                   site.checks_exit,
-                                   site.call->metadata.contains(ir::call_note::kNoGrad),
-                                   site.call->metadata.contains(ir::call_note::kAutocast));
+             return py::make_tuple(
+                 site.module, site.callee, site.arguments.CountLeaves(),
+                 site.result.CountLeaves(), site.checks_entry, site.checks_exit,
+                 site.call->metadata.contains(ir::call_note::kNoGrad),
+                 site.call->metadata.contains(ir::call_note::kAutocast));
            })
       .def("expected_sizes", ExpectedSizes)
       .def("call_with",
-           [](const Tree& self, const std::string& name, const py::tuple& positional,
-              const py::dict& keywords, const py::function& run) {
-             return self.CallWith(name, positional, keywords, [&](const Stack& inputs) {
-               return ToLeaves(run(ToObjects(inputs)));
-             });
+           [](const Tree& self, const std::string& name,
+              const py::tuple& positional, const py::dict& keywords,
+              const py::function& run) {
+             return self.CallWith(name, positional, keywords,
+                                  [&](const Stack& inputs) {
+                                    return ToLeaves(run(ToObjects(inputs)));
+                                  });
            })
       .def("choose",
            [](const Tree& self, int module, const py::tuple& positional,
               const py::dict& keywords) {
              return self.IndexOf(*Unwrap(
-                 self.engine().Choose(module, FlattenAll(positional, keywords)), "InputError"));
+                 self.engine().Choose(module, FlattenAll(positional, keywords)),
+                 "InputError"));
            })
       .def("bind_arguments",
            [](const Tree& self, int index, const py::tuple& positional,
               const py::dict& keywords) {
-             return ToObjects(Unwrap(
-                 tree::BindArguments(self.site(index), FlattenAll(positional, keywords)),
-                 "InputError"));
+             return ToObjects(
+                 Unwrap(tree::BindArguments(self.site(index),
+                                            FlattenAll(positional, keywords)),
+                        "InputError"));
            })
       .def("bind_result",
            [](const Tree& self, int index, const py::object& result) {
              return ToObjects(Unwrap(
-                 tree::BindResult(self.site(index), FlattenAll(py::make_tuple(result), {})),
+                 tree::BindResult(self.site(index),
+                                  FlattenAll(py::make_tuple(result), {})),
                  "InputError"));
            })
       .def("check_entry",
            [](const Tree& self, int index, const py::list& operands) {
-             Check(self.engine().CheckEntry(self.site(index), ToLeaves(operands)), "InputError");
+             Check(
+                 self.engine().CheckEntry(self.site(index), ToLeaves(operands)),
+                 "InputError");
            })
-      .def("check_exit",
-           [](const Tree& self, int index, const py::list& operands, const py::list& results) {
-             Check(self.engine().CheckExit(self.site(index), ToLeaves(operands),
-                                           ToLeaves(results)),
-                   "InputError");
-           });
+      .def("check_exit", [](const Tree& self, int index,
+                            const py::list& operands, const py::list& results) {
+        Check(self.engine().CheckExit(self.site(index), ToLeaves(operands),
+                                      ToLeaves(results)),
+              "InputError");
+      });
 }
 
 void BindInvocation(py::module_& module) {
-  py::class_<PythonInvocation, std::shared_ptr<PythonInvocation>>(module, "Invocation")
+  py::class_<PythonInvocation, std::shared_ptr<PythonInvocation>>(module,
+                                                                  "Invocation")
       .def("arguments",
            [](const PythonInvocation& self, const Tree& tree) {
-             return tree.Nest(self.get().site().arguments, ToObjects(self.get().inputs()));
+             return tree.Nest(self.get().site().arguments,
+                              ToObjects(self.get().inputs()));
            })
       .def("accepts",
            [](const PythonInvocation& self, const py::tuple& positional,
               const py::dict& keywords) {
-             return tree::BindArguments(self.get().site(), FlattenAll(positional, keywords)).ok();
+             return tree::BindArguments(self.get().site(),
+                                        FlattenAll(positional, keywords))
+                 .ok();
            })
       .def("proceed", [](const PythonInvocation& self, const Tree& tree,
                          const py::tuple& positional, const py::dict& keywords,
@@ -307,7 +339,8 @@ void BindModuleTree(py::module_& module) {
   py::class_<Tree> tree(module, "ModuleTree");
   BindSites(tree);
   tree.def(py::init([](py::handle program, py::object classes) {
-        return Tree(Unwrap(tree::Engine::Create(ProgramOf(program), {.gradients = true})),
+        return Tree(Unwrap(tree::Engine::Create(ProgramOf(program),
+                                                {.gradients = true})),
                     std::move(classes));
       }))
       .def("clone", &Tree::Clone)
@@ -317,32 +350,41 @@ void BindModuleTree(py::module_& module) {
       .def("call_model", &Tree::CallModel)
       .def("call_alone", &Tree::CallAlone)
       .def("nest_arguments",
-           [](const Tree& self, int index, const std::vector<py::object>& leaves) {
+           [](const Tree& self, int index,
+              const std::vector<py::object>& leaves) {
              return self.Nest(self.site(index).arguments, leaves);
            })
       .def("nest_result",
-           [](const Tree& self, int index, const std::vector<py::object>& leaves) {
+           [](const Tree& self, int index,
+              const std::vector<py::object>& leaves) {
              return self.Nest(self.site(index).result, leaves);
            })
       .def("has_hidden_state",
            [](const Tree& self) {
-             return std::ranges::any_of(self.layout().attributes, [](const auto& attribute) {
-               return !attribute.states.empty() && attribute.name.empty();
-             });
+             return std::ranges::any_of(
+                 self.layout().attributes, [](const auto& attribute) {
+                   return !attribute.states.empty() && attribute.name.empty();
+                 });
            })
       .def("get",
            [](const Tree& self, int attribute) {
-             return LeafToPython(WithoutGil([&] { return self.engine().Get(attribute); }));
+             return LeafToPython(
+                 WithoutGil([&] { return self.engine().Get(attribute); }));
            })
       .def("set",
            [](const Tree& self, int attribute, py::handle value) {
              const c10::IValue leaf = LeafFromPython(value);
-             Check(WithoutGil([&] { return self.engine().Set(attribute, leaf); }));
+             Check(WithoutGil(
+                 [&] { return self.engine().Set(attribute, leaf); }));
            })
       .def("check_hook",
-           [](const Tree& self, int index) { Check(self.engine().CheckHook(index)); })
+           [](const Tree& self, int index) {
+             Check(self.engine().CheckHook(index));
+           })
       .def("check_replacement",
-           [](const Tree& self, int index) { Check(self.engine().CheckReplacement(index)); })
+           [](const Tree& self, int index) {
+             Check(self.engine().CheckReplacement(index));
+           })
       .def("readable_code", [](const Tree& self, int index, bool with_devices) {
         return Text(tree::ReadableCode(self.layout(), index, with_devices));
       });

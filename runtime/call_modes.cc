@@ -32,11 +32,11 @@ bool WritesOutside(const ir::Function& function) {
     return aliases.IsWritten(value);
   };
   return std::ranges::any_of(function.body().arguments(), is_written) ||
-         std::ranges::any_of(ir::CollectPreOrder(function.body()),
-                             [&](const ir::Node* node) {
-                               return node->kind() == ir::NodeKind::kReadState &&
-                                      is_written(node->result());
-                             });
+         std::ranges::any_of(
+             ir::CollectPreOrder(function.body()), [&](const ir::Node* node) {
+               return node->kind() == ir::NodeKind::kReadState &&
+                      is_written(node->result());
+             });
 }
 
 // For forward-mode gradients, which `no_grad` leaves on.
@@ -45,7 +45,8 @@ bool HasTangent(const c10::IValue& input) {
   return input.isTensor() && input.toTensor()._fw_grad(/*level=*/0).defined();
 }
 
-absl::Status CheckInputsOfFrozen(const ir::Method& method, const Stack& inputs) {
+absl::Status CheckInputsOfFrozen(const ir::Method& method,
+                                 const Stack& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (HasTangent(inputs[i]) ||
         (c10::GradMode::is_enabled() && LeadsToGradients(inputs[i]))) {
@@ -97,11 +98,12 @@ absl::StatusOr<Stack> CallModes::Run(
       below_autograd.emplace();
     return run(std::move(own));
   };
-  const bool is_wanted = c10::GradMode::is_enabled() &&
-                         (is_frozen_ ? gradients_ && has_lost_weights_
-                                     : gradients_ ||
-                                           std::ranges::any_of(inputs, RequiresGradients) ||
-                                           std::ranges::any_of(state, RequiresGradients));
+  const bool is_wanted =
+      c10::GradMode::is_enabled() &&
+      (is_frozen_
+           ? gradients_ && has_lost_weights_
+           : gradients_ || std::ranges::any_of(inputs, RequiresGradients) ||
+                 std::ranges::any_of(state, RequiresGradients));
   if (!is_wanted) return run_without_graph(std::move(inputs));
 
   const CallRefusals refusals;

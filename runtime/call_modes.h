@@ -23,7 +23,8 @@ class CallModes {
   // then. `state` is what `run` reads and writes. Calls may nest. It may throw
   // what LibTorch throws.
   absl::StatusOr<Stack> Run(
-      const ir::Method& method, Stack inputs, std::span<const c10::IValue> state,
+      const ir::Method& method, Stack inputs,
+      std::span<const c10::IValue> state,
       absl::FunctionRef<absl::StatusOr<Stack>(Stack)> run) const;
 
  private:

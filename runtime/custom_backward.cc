@@ -143,11 +143,13 @@ class CapturedBackward final : public autograd::Node {
   Stack rest_;
 };
 
-std::vector<at::Tensor> AttachBackward(
-    at::TensorList outputs, at::IntArrayRef differentiable,
-    at::TensorList inputs, at::TensorList saved,
-    at::ArrayRef<at::Scalar> numbers, at::TensorList constants,
-    std::string_view text) {
+std::vector<at::Tensor> AttachBackward(at::TensorList outputs,
+                                       at::IntArrayRef differentiable,
+                                       at::TensorList inputs,
+                                       at::TensorList saved,
+                                       at::ArrayRef<at::Scalar> numbers,
+                                       at::TensorList constants,
+                                       std::string_view text) {
   TORCH_CHECK(!autograd::isFwGradDefinedTensorList(inputs),
               "a program does not hold the jvp of an autograd.Function");
   std::vector<at::Tensor> results;
@@ -160,7 +162,8 @@ std::vector<at::Tensor> AttachBackward(
   for (const at::Tensor& tensor : saved) {
     auto is_it = [&](const at::Tensor& other) { return other.is_same(tensor); };
     // A second derivative passes through a saved output as well.
-    const size_t output = std::ranges::find_if(outputs, is_it) - outputs.begin();
+    const size_t output =
+        std::ranges::find_if(outputs, is_it) - outputs.begin();
     const bool is_output =
         output < outputs.size() && std::ranges::none_of(inputs, is_it);
     node->Save(is_output ? results[output] : tensor);

@@ -9,6 +9,7 @@
 #include "ATen/Parallel.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "c10/core/GradMode.h"
 #include "c10/core/InferenceMode.h"
 #include "ir/file.h"
 #include "ir/support/spelling.h"

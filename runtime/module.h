@@ -94,7 +94,8 @@ class Module {
 
   // For torch::optim, with the option `gradients`; an optimized program has
   // none to give. Tied parameters come once. They are the program's own
-  // tensors, so `ir::Save(module.program(), path)` writes what they have become.
+  // tensors, so `ir::Save(module.program(), path)` writes what they have
+  // become.
   absl::StatusOr<std::vector<at::Tensor>> Parameters() const;
   absl::StatusOr<std::vector<std::pair<std::string, at::Tensor>>>
   NamedParameters() const;

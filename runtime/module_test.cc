@@ -4,6 +4,7 @@
 
 #include "ATen/core/jit_type.h"
 #include "ATen/ops/ones.h"
+#include "c10/core/GradMode.h"
 #include "ir/parser.h"
 #include "ir/support/testing.h"
 #include "ir/tensors.h"
@@ -249,6 +250,61 @@ TEST(ModuleTest, MovesWeightsAndNewTensorsToTheDevice) {
   EXPECT_EQ(result.toTensor().sizes(), c10::IntArrayRef({5, 3}));
   EXPECT_THAT(module.Call({at::ones({5, 2})}),
               FailsWith("must be on meta, but is on cpu"));
+}
+
+constexpr std::string_view kScales = R"(
+  func @f(%x: f32[2]) -> f32[2] {
+    %w: f32[2] = param "w"
+    %b: f32[2] = param "b"
+    %fixed: f32[2] = aten.add.Tensor(%w, %b) no_grad
+    %scaled: f32[2] = aten.mul.Tensor(%x, %w)
+    %y: f32[2] = aten.mul.Tensor(%scaled, %fixed)
+    return %y
+  }
+  parameter "w"
+  parameter "tied" = "w"
+  fixed_parameter "b"
+)";
+
+TEST(ModuleTest, BuildsAGraphOnlyForAnInputUnlessAsked) {
+  ASSERT_OK_AND_ASSIGN(const Module module, Make(kScales));
+  EXPECT_FALSE(module.Call({at::ones({2})})->toTensor().requires_grad());
+  EXPECT_THAT(module.Parameters(), FailsWith(".gradients = true"));
+  const at::Tensor x = at::ones({2}).requires_grad_();
+  module.Call({x})->toTensor().sum().backward();
+  EXPECT_EQ(Sum(x.grad()), 4);
+}
+
+TEST(ModuleTest, GivesGradientsToItsParameters) {
+  ASSERT_OK_AND_ASSIGN(const Module module, Make(kScales, {.gradients = true}));
+  ASSERT_OK_AND_ASSIGN(const auto named, module.NamedParameters());
+  ASSERT_EQ(named.size(), 2);
+  module.Call({at::ones({2}) * 3})->toTensor().sum().backward();
+  EXPECT_EQ(named[0].first, "w");
+  EXPECT_EQ(Sum(named[0].second.grad()), 12);
+  EXPECT_FALSE(named[1].second.requires_grad());
+  const c10::NoGradGuard no_grad;
+  EXPECT_FALSE(module.Call({at::ones({2})})->toTensor().requires_grad());
+}
+
+TEST(ModuleTest, TrainsItsParametersOnAnotherDevice) {
+  ASSERT_OK_AND_ASSIGN(const Module module, Make(kScales, {.device = c10::kMeta,
+                                                           .gradients = true}));
+  module.Call({at::ones({2}, c10::kMeta)})->toTensor().sum().backward();
+  EXPECT_TRUE(module.Parameters()->at(0).grad().is_meta());
+}
+
+TEST(ModuleTest, RefusesTheGradientOfAnUnknownCustomBackward) {
+  ASSERT_OK_AND_ASSIGN(const Module module, Make(R"(
+    func @f(%x: f32[2]) -> f32[2] {
+      %y: f32[2] = aten.round.default(%x) custom_backward at "net.py":7:3
+      return %y
+    })"));
+  const at::Tensor y =
+      module.Call({at::ones({2}).requires_grad_()})->toTensor();
+  EXPECT_THAT([&] { y.sum().backward(); },
+              testing::ThrowsMessage<std::runtime_error>(
+                  testing::HasSubstr("net.py:7")));
 }
 
 }  // namespace

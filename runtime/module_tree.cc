@@ -23,14 +23,20 @@ using Result = absl::StatusOr<c10::IValue>;
 
 // What has been done to one module.
 struct Edits {
-  bool empty() const { return !replacement && pre_hooks.empty() && hooks.empty(); }
+  bool empty() const {
+    return !replacement && pre_hooks.empty() && hooks.empty();
+  }
 
-  Result Around(ModuleArguments arguments,
-                absl::FunctionRef<Result(const ModuleArguments&)> run_graph) const {
-    for (const auto& [number, hook] : pre_hooks) WICK_RETURN_IF_ERROR(hook(arguments));
-    WICK_ASSIGN_OR_RETURN(c10::IValue result,
-                          replacement ? replacement(arguments) : run_graph(arguments));
-    for (const auto& [number, hook] : hooks) WICK_RETURN_IF_ERROR(hook(arguments, result));
+  Result Around(
+      ModuleArguments arguments,
+      absl::FunctionRef<Result(const ModuleArguments&)> run_graph) const {
+    for (const auto& [number, hook] : pre_hooks)
+      WICK_RETURN_IF_ERROR(hook(arguments));
+    WICK_ASSIGN_OR_RETURN(c10::IValue result, replacement
+                                                  ? replacement(arguments)
+                                                  : run_graph(arguments));
+    for (const auto& [number, hook] : hooks)
+      WICK_RETURN_IF_ERROR(hook(arguments, result));
     return result;
   }
 
@@ -44,8 +50,8 @@ absl::StatusOr<runtime::Arguments> Flatten(const ModuleArguments& arguments) {
 }
 
 ModuleArguments ArgumentsOf(const tree::Invocation& invocation) {
-  const c10::IValue both =
-      runtime::NestResult(invocation.site().arguments, invocation.inputs(), {}, {});
+  const c10::IValue both = runtime::NestResult(invocation.site().arguments,
+                                               invocation.inputs(), {}, {});
   const auto& groups = both.toTupleRef().elements();
   ModuleArguments arguments{groups[0].toTupleRef().elements().vec()};
   for (const auto& entry : groups[1].toGenericDict())
@@ -54,8 +60,8 @@ ModuleArguments ArgumentsOf(const tree::Invocation& invocation) {
 }
 
 tree::Interceptor InterceptorFor(Edits edits) {
-  return [edits = std::move(edits)](
-             tree::Invocation& invocation) -> absl::StatusOr<runtime::Arguments> {
+  return [edits = std::move(edits)](tree::Invocation& invocation)
+             -> absl::StatusOr<runtime::Arguments> {
     auto run_graph = [&](const ModuleArguments& arguments) -> Result {
       WICK_ASSIGN_OR_RETURN(const runtime::Arguments flat, Flatten(arguments));
       WICK_ASSIGN_OR_RETURN(const Stack leaves, invocation.Proceed(flat, {}));
@@ -106,24 +112,30 @@ struct InterpreterModule::Tree {
 absl::StatusOr<InterpreterModule> InterpreterModule::Create(
     std::shared_ptr<const ir::Program> program, const ModuleOptions& options) {
   auto made = std::make_shared<Tree>();
-  WICK_ASSIGN_OR_RETURN(made->engine, tree::Engine::Create(std::move(program), options));
+  WICK_ASSIGN_OR_RETURN(made->engine,
+                        tree::Engine::Create(std::move(program), options));
   return InterpreterModule(std::move(made), 0);
 }
 
-const std::string& InterpreterModule::path() const { return tree_->layout().PathOf(index_); }
-
-std::string InterpreterModule::type_name() const {
-  return absl::StrReplaceAll(tree_->layout().modules[index_].info->class_name, {{":", "."}});
+const std::string& InterpreterModule::path() const {
+  return tree_->layout().PathOf(index_);
 }
 
-std::vector<std::pair<std::string, InterpreterModule>> InterpreterModule::Children() const {
+std::string InterpreterModule::type_name() const {
+  return absl::StrReplaceAll(tree_->layout().modules[index_].info->class_name,
+                             {{":", "."}});
+}
+
+std::vector<std::pair<std::string, InterpreterModule>>
+InterpreterModule::Children() const {
   std::vector<std::pair<std::string, InterpreterModule>> children;
   for (const auto& [name, index] : tree_->layout().modules[index_].children)
     children.emplace_back(name, InterpreterModule(tree_, index));
   return children;
 }
 
-absl::StatusOr<InterpreterModule> InterpreterModule::Find(std::string_view path) const {
+absl::StatusOr<InterpreterModule> InterpreterModule::Find(
+    std::string_view path) const {
   int index = index_;
   for (std::string_view step : absl::StrSplit(path, '.', absl::SkipEmpty())) {
     std::vector<std::string> names;
@@ -131,9 +143,9 @@ absl::StatusOr<InterpreterModule> InterpreterModule::Find(std::string_view path)
     for (const auto& [name, child] : children) names.push_back(name);
     const auto found = std::ranges::find(names, step);
     if (found == names.end()) {
-      return absl::NotFoundError(absl::StrCat(ir::SelfPath(tree_->layout().PathOf(index)),
-                                              " has no child '", step, "'",
-                                              DidYouMean(step, names)));
+      return absl::NotFoundError(
+          absl::StrCat(ir::SelfPath(tree_->layout().PathOf(index)),
+                       " has no child '", step, "'", DidYouMean(step, names)));
     }
     index = children[found - names.begin()].second;
   }
@@ -141,23 +153,30 @@ absl::StatusOr<InterpreterModule> InterpreterModule::Find(std::string_view path)
 }
 
 Result InterpreterModule::Call(const std::vector<c10::IValue>& arguments,
-                               const Keywords& keywords, const CallOptions& options) const {
+                               const Keywords& keywords,
+                               const CallOptions& options) const {
   const std::shared_ptr<const Version> version = tree_->Current();
   tree::Engine& engine = *tree_->engine;
   auto run_graph = [&](const ModuleArguments& given) -> Result {
     WICK_ASSIGN_OR_RETURN(const runtime::Arguments flat, Flatten(given));
     if (index_ != 0) {
-      WICK_ASSIGN_OR_RETURN(const tree::Site* site, engine.Choose(index_, flat));
-      WICK_ASSIGN_OR_RETURN(const Stack leaves,
-                            engine.CallAlone(*site, flat, version->interceptors, options));
+      WICK_ASSIGN_OR_RETURN(const tree::Site* site,
+                            engine.Choose(index_, flat));
+      WICK_ASSIGN_OR_RETURN(
+          const Stack leaves,
+          engine.CallAlone(*site, flat, version->interceptors, options));
       return runtime::NestResult(site->result, leaves, {}, {});
     }
-    WICK_ASSIGN_OR_RETURN(const ir::Method* method, engine.FindMethod(options.method));
+    WICK_ASSIGN_OR_RETURN(const ir::Method* method,
+                          engine.FindMethod(options.method));
     runtime::ContainerNumbers numbers;
-    WICK_ASSIGN_OR_RETURN(Stack inputs, runtime::BindArguments(*method, flat, &numbers));
-    WICK_ASSIGN_OR_RETURN(const Stack leaves, engine.CallModel(*method, std::move(inputs),
-                                                               version->interceptors, options));
-    return runtime::NestResult(method->result, leaves, flat.containers, numbers);
+    WICK_ASSIGN_OR_RETURN(Stack inputs,
+                          runtime::BindArguments(*method, flat, &numbers));
+    WICK_ASSIGN_OR_RETURN(const Stack leaves,
+                          engine.CallModel(*method, std::move(inputs),
+                                           version->interceptors, options));
+    return runtime::NestResult(method->result, leaves, flat.containers,
+                               numbers);
   };
   return runtime::WithoutThrowing([&]() -> Result {
     const auto edits = version->edits.find(index_);
@@ -168,19 +187,25 @@ Result InterpreterModule::Call(const std::vector<c10::IValue>& arguments,
 }
 
 absl::Status InterpreterModule::Replace(Replacement replacement) const {
-  if (replacement) WICK_RETURN_IF_ERROR(tree_->engine->CheckReplacement(index_));
-  tree_->Edit(index_, [&](Edits& edits, int64_t) { edits.replacement = replacement; });
+  if (replacement)
+    WICK_RETURN_IF_ERROR(tree_->engine->CheckReplacement(index_));
+  tree_->Edit(index_,
+              [&](Edits& edits, int64_t) { edits.replacement = replacement; });
   return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> InterpreterModule::AddPreHook(PreHook hook) const {
   WICK_RETURN_IF_ERROR(tree_->engine->CheckHook(index_));
-  return tree_->Edit(index_, [&](Edits& edits, int64_t number) { edits.pre_hooks[number] = hook; });
+  return tree_->Edit(index_, [&](Edits& edits, int64_t number) {
+    edits.pre_hooks[number] = hook;
+  });
 }
 
 absl::StatusOr<int64_t> InterpreterModule::AddHook(Hook hook) const {
   WICK_RETURN_IF_ERROR(tree_->engine->CheckHook(index_));
-  return tree_->Edit(index_, [&](Edits& edits, int64_t number) { edits.hooks[number] = hook; });
+  return tree_->Edit(index_, [&](Edits& edits, int64_t number) {
+    edits.hooks[number] = hook;
+  });
 }
 
 void InterpreterModule::RemoveHook(int64_t number) const {
@@ -205,16 +230,19 @@ absl::Status InterpreterModule::SetAttribute(std::string_view name,
   std::vector<std::string> names;
   for (const int index : tree_->layout().modules[index_].attributes) {
     if (names.emplace_back(tree_->layout().attributes[index].name) == name)
-      return runtime::WithoutThrowing([&] { return tree_->engine->Set(index, value); });
+      return runtime::WithoutThrowing(
+          [&] { return tree_->engine->Set(index, value); });
   }
-  return absl::NotFoundError(absl::StrCat(ir::SelfPath(path()), " has no attribute '", name,
-                                          "'", DidYouMean(name, names)));
+  return absl::NotFoundError(absl::StrCat(ir::SelfPath(path()),
+                                          " has no attribute '", name, "'",
+                                          DidYouMean(name, names)));
 }
 
 std::string InterpreterModule::Print() const {
   const std::shared_ptr<const Version> version = tree_->Current();
   const auto edits = version->edits.find(index_);
-  const bool is_replaced = edits != version->edits.end() && edits->second.replacement;
+  const bool is_replaced =
+      edits != version->edits.end() && edits->second.replacement;
   const std::string name = type_name();
   std::string body = is_replaced ? "# replaced\n"
                                  : tree::ReadableCode(tree_->layout(), index_,
@@ -224,8 +252,8 @@ std::string InterpreterModule::Print() const {
     if (!is_replaced && child.path() == ir::JoinPath(path(), step))
       absl::StrAppend(&body, body.empty() ? "" : "\n", child.Print());
   }
-  std::string text = absl::StrCat("class ", name.substr(name.rfind('.') + 1), ":  # ",
-                                  ir::SelfPath(path()), "\n");
+  std::string text = absl::StrCat("class ", name.substr(name.rfind('.') + 1),
+                                  ":  # ", ir::SelfPath(path()), "\n");
   if (body.empty()) body = "pass\n";
   body.pop_back();
   for (std::string_view line : absl::StrSplit(body, '\n'))

@@ -30,16 +30,19 @@ struct ModuleArguments {
 // that there were when it began. Nothing here throws.
 class InterpreterModule {
  public:
-  using Replacement = std::function<absl::StatusOr<c10::IValue>(const ModuleArguments&)>;
+  using Replacement =
+      std::function<absl::StatusOr<c10::IValue>(const ModuleArguments&)>;
   // Each may change what it is given. An error ends the call.
   using PreHook = std::function<absl::Status(ModuleArguments&)>;
-  using Hook = std::function<absl::Status(const ModuleArguments&, c10::IValue& result)>;
+  using Hook =
+      std::function<absl::Status(const ModuleArguments&, c10::IValue& result)>;
 
   // The root of a new tree, for a program that the pipeline "unflatten" has
   // made; passes/unflatten.h does both steps. The tree shares its weights with
   // the program, and has state of its own.
   static absl::StatusOr<InterpreterModule> Create(
-      std::shared_ptr<const ir::Program> program, const ModuleOptions& options = {});
+      std::shared_ptr<const ir::Program> program,
+      const ModuleOptions& options = {});
 
   // Empty for the root. A module that stands at several paths has the first.
   const std::string& path() const;
@@ -70,7 +73,8 @@ class InterpreterModule {
   // optimized program shows only its state.
   Keywords Attributes() const;
   // The value must have the type of the one that it replaces.
-  absl::Status SetAttribute(std::string_view name, const c10::IValue& value) const;
+  absl::Status SetAttribute(std::string_view name,
+                            const c10::IValue& value) const;
 
   // Its graphs and those of its descendants, in the manner of Python.
   std::string Print() const;

@@ -189,7 +189,8 @@ absl::StatusOr<PreparedOperator> PrepareOperator(const ir::Node& node,
     return prepared;
   }
   prepared.operation = WithGradientsOf(
-      node, [handle = *schema->handle, check = ResultCheck(node)](Stack& stack) {
+      node,
+      [handle = *schema->handle, check = ResultCheck(node)](Stack& stack) {
         handle.callBoxed(stack);
         return check(stack);
       });

@@ -13,7 +13,8 @@ namespace wick::runtime {
 
 // Readies a program for training, so that `ir::ToTensor` gives the very tensors
 // that its nodes use. A parameter that no model holds requires gradients as its
-// key says, the first time. Returns a copy if weights must go to another device.
+// key says, the first time. Returns a copy if weights must go to another
+// device.
 std::shared_ptr<const ir::Program> MakeTrainable(
     std::shared_ptr<const ir::Program> program, const DeviceMap& devices);
 

@@ -54,8 +54,9 @@ absl::StatusOr<Stack> Setup::StartingState() const {
   for (const auto& [name, state] : program->states) {
     c10::IValue& value = values.emplace_back(ir::ToIValue(state.initial_value));
     if (!state.initial_weight) continue;
-    WICK_ASSIGN_OR_RETURN(at::Tensor start,
-                          PlaceWeight(*program, *state.initial_weight, devices));
+    WICK_ASSIGN_OR_RETURN(
+        at::Tensor start,
+        PlaceWeight(*program, *state.initial_weight, devices));
     // A tensor that is made under inference mode cannot be written outside it.
     const c10::InferenceMode ordinary(false);
     at::Tensor& copy = copies[*state.initial_weight];
@@ -67,7 +68,8 @@ absl::StatusOr<Stack> Setup::StartingState() const {
 }
 
 void Setup::BeginCall(const CallOptions& options) const {
-  if (threads > 0 && at::get_num_threads() != threads) at::set_num_threads(threads);
+  if (threads > 0 && at::get_num_threads() != threads)
+    at::set_num_threads(threads);
   if (!options.seed) return;
   at::Generator own = generator();
   const std::lock_guard lock(own.mutex());
@@ -75,7 +77,8 @@ void Setup::BeginCall(const CallOptions& options) const {
 }
 
 at::Generator Setup::generator() const {
-  return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU : device);
+  return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU
+                                                               : device);
 }
 
 absl::StatusOr<const ir::Method*> FindMethod(const ir::Program& program,

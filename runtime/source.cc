@@ -6,6 +6,7 @@
 #include "ATen/ScalarOps.h"
 #include "ATen/core/jit_type.h"
 #include "absl/strings/str_cat.h"
+#include "c10/core/InferenceMode.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 
@@ -87,7 +88,10 @@ Source Source::Built(Kind kind, std::vector<Source> parts,
   source.element_ = std::move(element);
   const bool is_constant = std::ranges::all_of(
       source.parts_, [](const Source& part) { return part.constant(); });
-  return is_constant ? Constant(source.Build({})) : source;
+  if (!is_constant) return source;
+  // Autograd could not save a tensor that is made under inference mode.
+  const c10::InferenceMode ordinary(false);
+  return Constant(source.Build({}));
 }
 
 absl::StatusOr<Source> Source::For(const ir::Operand& operand,

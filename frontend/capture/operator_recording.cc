@@ -107,7 +107,8 @@ ir::Value* WithPresentFlag(ir::Value* value, const at::Tensor& weight,
       });
   if (!has_changed) return value;
   if (!weight.requires_grad()) {
-    return trace.Append(ir::NodeKind::kOperator, "aten.detach.default", {value})
+    return trace
+        .Append(ir::NodeKind::kOperator, "aten.detach.default", {value})
         ->AddResult(value->type());
   }
   trace.Append(ir::NodeKind::kOperator, std::string(ir::kRefuseGradient),

@@ -98,7 +98,8 @@ bool EndUnlike(const ir::ModuleCall& a, const ir::ModuleCall& b) {
   };
   return a.parent != nullptr &&
          !a.metadata.contains(ir::call_note::kUnfinished) &&
-         (a.result != b.result || !std::ranges::equal(a.leaves, b.leaves, agree));
+         (a.result != b.result ||
+          !std::ranges::equal(a.leaves, b.leaves, agree));
 }
 
 void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {

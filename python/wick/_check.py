@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C
-from wick._detours import padded_encoder, runs
+from wick._detours import runs
 from wick._example import Example
 
 # Any but the usual ones, so that a model which seeds itself stands out.
@@ -37,7 +37,7 @@ def observe(function: Callable[..., Any], given: Example | Outcome) -> Outcome:
     with torch.inference_mode(False), torch.no_grad(), seeded():
         args, kwargs = given.arguments if isinstance(given, Outcome) else given.copy()
         log = _C.OperatorLog()
-        with padded_encoder.checked(), log:
+        with runs.observed(), log:
             result = function(*args, **kwargs)
         return Outcome(result, (args, kwargs), torch.get_rng_state(), log)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from wick import _capture
+from wick import _C, _capture
 from wick._capturing import Settings, is_capturing
 from wick._errors import GuardError
 from wick._locations import is_plumbing
@@ -23,6 +23,8 @@ _NOT_RUN = object()
 
 class _Entry(NamedTuple):
     program: Program
+    trainable: Program  # The same, or the one from before a pipeline that froze it.
+    refuses_gradients: bool
     autocast: tuple[Any, ...]
     weights: list[torch.Tensor]  # Also those in globals, closures and containers.
 
@@ -52,10 +54,6 @@ class _Cache:
     def call(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         if is_capturing():
             return model(*args, **kwargs)
-        if torch.is_grad_enabled() and _any_requires_grad(
-            model.parameters(), tensors_in((args, kwargs))
-        ):
-            return self._in_eager(model, args, kwargs)
         autocast = _autocast_modes()
         # Calls take turns, since the model holds their state.
         with self._lock:
@@ -74,8 +72,9 @@ class _Cache:
 
     def _in_eager(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         self._warn_once(
-            "this call needs gradients, which wick's programs do not compute, so it "
-            "runs in eager; for inference, make it under torch.no_grad()"
+            "this call needs gradients, and the model has a backward or a hook that a "
+            "program cannot hold, so it runs in eager; for inference, make it under "
+            "torch.no_grad()"
         )
         return model(*args, **kwargs)
 
@@ -92,9 +91,12 @@ class _Cache:
         settings = Settings(options["allow_python"], options["leaves"], is_live=True)
         program = _capture.capture_live(model, call, options["constants"], settings)
         weights = list(program._native.weights().values())
-        if options["pipeline"]:
-            program = program.run_passes(options["pipeline"])
-        return _Entry(program, _autocast_modes(), weights)
+        final = (
+            program.run_passes(options["pipeline"]) if options["pipeline"] else program
+        )
+        trainable = program if final._native.is_frozen() else final
+        refuses = _C.refuses_gradients(program._native)
+        return _Entry(final, trainable, refuses, _autocast_modes(), weights)
 
     def _add(self, entry: _Entry) -> None:
         limit = self._options["max_programs"]
@@ -114,9 +116,17 @@ class _Cache:
         args: Any,
         kwargs: Any,
         is_new: bool = False,
+        trains: bool = False,
     ) -> Any:
         """Unless it returns a result or raises, it has no effect."""
-        program = entry.program
+        # Whether a call needs gradients matters only to one of these.
+        must_ask = torch.is_grad_enabled() and (
+            entry.refuses_gradients or entry.trainable is not entry.program
+        )
+        trains = trains or (
+            must_ask and _any_requires_grad(entry.weights, tensors_in((args, kwargs)))
+        )
+        program = entry.trainable if trains else entry.program
         parts = (
             program._parts_of(model) if program._native.accepts(args, kwargs) else ""
         )
@@ -132,13 +142,14 @@ class _Cache:
         if isinstance(parts, str) or state is None:
             # Another thread may have changed the model during the capture.
             return model(*args, **kwargs) if is_new else _NOT_RUN
-        if torch.is_grad_enabled() and _any_requires_grad(
-            entry.weights, tensors_in(state)
-        ):
+        if must_ask and not trains and _any_requires_grad(tensors_in(state)):
+            return self._try(entry, model, args, kwargs, is_new, trains=True)
+        if trains and entry.refuses_gradients:
             return self._in_eager(model, args, kwargs)
+        has_graph = torch.is_grad_enabled() and program is entry.trainable
         undo = Undo(program, (args, kwargs, state))
         try:
-            with torch._C._DisableAutocast(), torch.no_grad():
+            with torch._C._DisableAutocast(), torch.set_grad_enabled(has_graph):
                 result = program._run_on_state(parts, "", args, kwargs)
         except Exception as error:
             if not undo.is_possible:
@@ -205,7 +216,7 @@ def compile(
 
     Before each call it checks that a program still matches the model. It captures
     another if none does, if none takes the arguments, or if a guard fails. The model
-    keeps its weights and its state. A call that needs gradients runs in eager.
+    keeps its weights and its state, and gets its gradients.
 
     Args:
         model: The module, which may go on changing.

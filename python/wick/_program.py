@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -65,7 +65,7 @@ class Program:
         return derived
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Does what the model does, without gradients and with the GIL released."""
+        """Does what the model does, gradients included, with the GIL released."""
         return self._call("", args, kwargs)
 
     def _call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -75,9 +75,8 @@ class Program:
         if isinstance(owner, Mapping):
             states = self._native.get_state()
             weights = _weight_inputs.select(owner, self._weight_keys, states)
-            return self._run(
-                self._native, method, (_detached(weights), *args[1:]), kwargs
-            )
+            args = self._as_inputs(weights), *args[1:]
+            return self._run(self._native, method, args, kwargs)
         if not isinstance(owner, torch.nn.Module):
             raise InputError(
                 "this program was captured with specialize=False, so its first "
@@ -89,7 +88,7 @@ class Program:
                 f"this program may not be right for that model: {parts}; capture that "
                 "model too, or pass weights_of(model) if only its weights matter"
             )
-        args = _detached(parts.weights), *args[1:]
+        args = self._as_inputs(parts.weights), *args[1:]
         if not self._native.get_state():
             return self._run(self._native, method, args, kwargs)
         with self._turn:
@@ -104,6 +103,12 @@ class Program:
                     "or pass weights_of(model) to have the program keep the state"
                 )
             return self._run_on_state(parts, method, args, kwargs)
+
+    def _as_inputs(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """After `optimize`, their gradients are refused as those of its own are."""
+        if not torch.is_grad_enabled() or not self._native.is_frozen():
+            return weights
+        return {key: x.detach() if x.requires_grad else x for key, x in weights.items()}
 
     def _run(self, native: _C.Program, method: str, args: Any, kwargs: Any) -> Any:
         if not self._named:
@@ -155,10 +160,13 @@ class Program:
             return Match(parts)
         return Match(_FROM_A_FILE if isinstance(self._origin, FileOrigin) else "")
 
-    def weights_of(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    def weights_of(
+        self, model: torch.nn.Module, *, keep_vars: bool = False
+    ) -> dict[str, torch.Tensor]:
         """The tensors that it takes from `model`, after `specialize=False`.
 
-        It does not ask whether the rest of the model matches.
+        It does not ask whether the rest of the model matches. As in a `state_dict`,
+        they are detached unless `keep_vars` is set.
         """
         _require_module(model)
         if self._weight_keys is None or isinstance(self._origin, str):
@@ -169,7 +177,26 @@ class Program:
         tensors: dict[str, Any] = dict(model.named_parameters(remove_duplicate=False))
         tensors |= self._origin.tensors_of(model)
         weights = _weight_inputs.select(tensors, self._weight_keys, ())
-        return {key: weight.detach() for key, weight in weights.items()}
+        return {key: x if keep_vars else x.detach() for key, x in weights.items()}
+
+    @functools.cached_property
+    def _parameters(self) -> dict[str, torch.Tensor]:
+        parameters = _C.parameters_of(self._native)
+        for tensor in parameters.values():
+            if type(tensor) is torch.Tensor:  # It comes from a file.
+                tensor.__class__ = torch.nn.Parameter
+        return parameters
+
+    def named_parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """As the model's. A captured program's are the model's very own.
+
+        Raises `wick.Error` after `optimize`, whose result is for inference.
+        """
+        return iter(self._parameters.items())
+
+    def parameters(self) -> Iterator[torch.Tensor]:
+        """For an optimizer. `save` writes the values that they have at the time."""
+        return iter(self._parameters.values())
 
     @property
     def methods(self) -> list[str]:
@@ -198,7 +225,7 @@ class Program:
             path = name.partition("#")[0]
             if path and (value is not None or path not in state):
                 state[name if state.get(path) is not None else path] = value
-        return copy.deepcopy(state)
+        return _copy_without_graph(state)
 
     def reset_state(self) -> None:
         """Goes back to the state that the model had when it was captured."""
@@ -274,11 +301,14 @@ def _require_module(model: Any) -> None:
         raise TypeError(f"a model is an nn.Module, not a {type(model).__name__}")
 
 
-def _detached(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """As inputs, they would otherwise be refused for requiring gradients."""
-    if not torch.is_grad_enabled():
-        return weights
-    return {key: x.detach() if x.requires_grad else x for key, x in weights.items()}
+def _copy_without_graph(state: dict[str, Any]) -> dict[str, Any]:
+    items = [x for v in state.values() for x in (v if type(v) is list else [v])]
+    copies = {
+        id(x): x.detach().clone()
+        for x in items
+        if isinstance(x, torch.Tensor) and x.requires_grad
+    }
+    return copy.deepcopy(state, copies)
 
 
 class Method:

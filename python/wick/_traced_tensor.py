@@ -1,5 +1,6 @@
 """What the model's Python sees in place of tensors during capture."""
 
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._locations import is_plumbing
 from wick._messages import defer, is_formatting_a_message
 from wick._traced_numbers import TracedBool, TracedInt
 
@@ -24,6 +26,37 @@ def _escape(name: str) -> Callable[..., Any]:
         return getattr(_C.example_of(self), name)(*args, **kwargs)
 
     return method
+
+
+def can_have_gradient(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and (
+        value.is_floating_point() or value.is_complex()
+    )
+
+
+def records_autograd() -> bool:
+    return _C.is_recording() and not torch._C._are_functorch_transforms_active()
+
+
+def _is_asked_by_the_model() -> bool:
+    """For a property. PyTorch's own questions have detours where they matter."""
+    return records_autograd() and not is_plumbing(sys._getframe(2).f_code.co_filename)
+
+
+def refuse_gradient(tensor: torch.Tensor | None, why: str) -> None:
+    """Fails a backward pass that reaches the tensor, or for None any of the call."""
+    if records_autograd() and (tensor is None or can_have_gradient(tensor)):
+        with torch.enable_grad():
+            torch.ops.wick.refuse_gradient(tensor, why)
+
+
+def _part_of_the_graph(name: str) -> property:
+    def read(self: torch.Tensor) -> Any:
+        if _is_asked_by_the_model():
+            refuse_gradient(self, f"the model reads a tensor's {name}")
+        return getattr(torch.Tensor, name).__get__(self)
+
+    return property(read)
 
 
 def _is_basic_index(index: Any) -> bool:
@@ -94,6 +127,8 @@ class TracedTensor(torch.Tensor):
     untyped_storage = _escape("untyped_storage")
     __dlpack__ = _escape("__dlpack__")
     __reduce_ex__ = _escape("__reduce_ex__")
+    grad_fn = _part_of_the_graph("grad_fn")  # type: ignore[assignment]
+    is_leaf = _part_of_the_graph("is_leaf")  # type: ignore[assignment]
 
     def item(self) -> Any:
         number = _C.item(self)
@@ -137,8 +172,30 @@ class TracedTensor(torch.Tensor):
         return self.numel() * self.element_size()
 
     @property
+    def requires_grad(self) -> bool:
+        is_set: bool = torch.Tensor.requires_grad.__get__(self)  # type: ignore[attr-defined]
+        if is_set or not _is_asked_by_the_model() or not can_have_gradient(self):
+            return is_set
+        return bool(torch.ops.wick.requires_grad([self], False))
+
+    @requires_grad.setter
+    def requires_grad(self, flag: bool) -> None:
+        self.requires_grad_(flag)
+
+    def requires_grad_(self, requires_grad: bool = True) -> torch.Tensor:  # type: ignore[override]
+        flag = bool(requires_grad)
+        torch.Tensor.requires_grad_(self, flag)
+        if records_autograd() and can_have_gradient(self):
+            with torch.enable_grad():
+                torch.ops.wick.set_requires_grad(self, flag)
+        return self
+
+    def retain_grad(self) -> None:
+        refuse_gradient(self, "the model has a tensor retain its gradient")
+
+    @property
     def data(self) -> torch.Tensor:
-        return self.detach()
+        return torch.ops.wick.data(self)  # type: ignore[no-any-return]
 
     @data.setter
     def data(self, other: torch.Tensor) -> None:
@@ -153,7 +210,7 @@ class TracedTensor(torch.Tensor):
                 "use a new variable, or convert the module before capture",
             )
         with torch.no_grad():
-            torch.ops.aten.set_.source_Tensor(self, other)
+            torch.ops.wick.set_data(self, other)
 
     def __getitem__(self, index: Any) -> torch.Tensor:
         return torch.Tensor.__getitem__(*select_traced(self, index))
@@ -173,7 +230,7 @@ class TracedTensor(torch.Tensor):
             target.copy_(value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        return self.clone()
+        return self.detach().clone()
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         if not _C.is_recording():

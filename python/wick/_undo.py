@@ -28,7 +28,7 @@ class Undo:
         ]
         is_needed = effects.writes_outside and self.is_possible
         self._tensors = [
-            (tensor, tensor.detach(), tensor.detach().clone())
+            (tensor, tensor.detach(), tensor.clone(), tensor.grad_fn)
             for tensor in (tensors_in(given) if is_needed else ())
         ]
         self._objects = None
@@ -38,16 +38,26 @@ class Undo:
     def apply(self) -> None:
         for generator, state in self._generators:
             generator.set_state(state)
-        with torch.no_grad():
-            for tensor, alias, copy in self._tensors:
-                if (tensor.shape, tensor.stride()) != (alias.shape, alias.stride()):
-                    tensor.data = alias
-                if not torch.equal(tensor, copy):
-                    _without_overlap(tensor, tensor).copy_(
-                        _without_overlap(copy, tensor)
-                    )
+        for tensor, alias, copy, history in self._tensors:
+            if (tensor.shape, tensor.stride()) != (alias.shape, alias.stride()):
+                tensor.data = alias
+            if not torch.equal(tensor, copy):
+                # Through `data`, so that graphs which have saved it stay valid.
+                _without_overlap(tensor.data, tensor).copy_(
+                    _without_overlap(copy.detach(), tensor)
+                )
+            if tensor.grad_fn is not history:
+                _take_history(tensor, copy)
         if self._objects:
             self._objects.restore()
+
+
+def _take_history(tensor: torch.Tensor, copy: torch.Tensor) -> None:
+    """Has gradients pass by the writes that autograd has seen since the copy."""
+    if tensor._base is None:
+        tensor.detach_()
+    if tensor.requires_grad or copy.requires_grad:
+        tensor.copy_(copy)
 
 
 def _without_overlap(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

@@ -45,6 +45,12 @@ def select(
             )
         first = weights[keys[0]] = given[present[0]]
         for key in present[1:]:
+            is_apart = given[key] is not first and given[key].requires_grad
+            if is_apart and torch.is_grad_enabled():
+                raise InputError(
+                    f"the weights '{present[0]}' and '{key}' were tied in the captured "
+                    "model, so only the first would get a gradient; pass one tensor"
+                )
             if not first.is_set_to(given[key]) and not torch.equal(first, given[key]):
                 raise InputError(
                     f"the weights '{present[0]}' and '{key}' differ, and were tied in "

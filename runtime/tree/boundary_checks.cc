@@ -40,9 +40,9 @@ std::vector<Crossing> ResultsOf(const Site& site, Values results) {
   std::vector<Crossing> crossings;
   const std::vector<std::string> paths = site.method.OutputPaths();
   for (size_t i = 0; i < results.size(); ++i) {
-    crossings.push_back(
-        {i < paths.size() ? absl::StrCat("'", paths[i], "'") : "a value from inside",
-         site.node->result(i)->type(), &results[i]});
+    crossings.push_back({i < paths.size() ? absl::StrCat("'", paths[i], "'")
+                                          : "a value from inside",
+                         site.node->result(i)->type(), &results[i]});
   }
   return crossings;
 }
@@ -64,7 +64,8 @@ std::string DescribeSizes(const std::vector<Crossing>& crossings,
   std::vector<std::string> parts;
   parts.reserve(crossings.size() + facts.bounds.size());
   for (const auto& [name, type, value] : crossings) {
-    parts.push_back(absl::StrCat(name, " is ", Describe(*value), " for ", type.ToString()));
+    parts.push_back(
+        absl::StrCat(name, " is ", Describe(*value), " for ", type.ToString()));
   }
   for (const ir::Facts::Bound& bound : facts.bounds)
     parts.push_back("it holds only if " + DescribeBound(bound));
@@ -78,7 +79,8 @@ std::string Describe(const c10::IValue& value) {
     const absl::StatusOr<ir::Type> type = ir::StaticTypeOf(value.toTensor());
     return type.ok() ? type->ToString() : "no dense tensor";
   }
-  if (value.isList()) return absl::StrCat("a list of ", value.toListRef().size());
+  if (value.isList())
+    return absl::StrCat("a list of ", value.toListRef().size());
   const absl::StatusOr<ir::Operand> constant = ir::ToConstant(value);
   return constant.ok() ? constant->ToString() : value.tagKind();
 }
@@ -97,12 +99,14 @@ std::string FindMismatch(const ir::Type& type, const c10::IValue& value,
   bool fits = false;
   switch (type.kind()) {
     case Kind::kOptional:
-      return value.isNone() ? ""
-                            : FindMismatch(type.elements()[0], value, devices, equations);
+      return value.isNone()
+                 ? ""
+                 : FindMismatch(type.elements()[0], value, devices, equations);
     case Kind::kList:
       if (!value.isList()) break;
       for (const c10::IValue& item : value.toListRef()) {
-        const std::string fault = FindMismatch(type.elements()[0], item, devices, equations);
+        const std::string fault =
+            FindMismatch(type.elements()[0], item, devices, equations);
         if (!fault.empty()) return "has an item that " + fault;
       }
       return "";
@@ -159,8 +163,8 @@ absl::Status BoundaryChecks::CheckEntry(Values operands) const {
     for (size_t j = 0; j < i; ++j) {
       if (site_.node->operand(j) == site_.node->operand(i) &&
           !AreOne(operands[j], *value)) {
-        return refuse(absl::StrCat("the model passes one value as ", crossings[j].name,
-                                   " and as ", name));
+        return refuse(absl::StrCat("the model passes one value as ",
+                                   crossings[j].name, " and as ", name));
       }
     }
   }
@@ -172,17 +176,18 @@ absl::Status BoundaryChecks::CheckEntry(Values operands) const {
                                  ir::Describe(number), " there"));
     }
   }
-  if (CanExplain(equations, site_.entry_facts.bounds, guesses_)) return absl::OkStatus();
+  if (CanExplain(equations, site_.entry_facts.bounds, guesses_))
+    return absl::OkStatus();
   return refuse("its code may depend on sizes, and " +
                 DescribeSizes(crossings, site_.entry_facts));
 }
 
 absl::Status BoundaryChecks::CheckExit(Values operands, Values results) const {
   auto refuse = [&](std::string_view why) {
-    return absl::InvalidArgumentError(ir::Diagnostic(
-        absl::StrCat("the graph around ", site_.method.name,
-                     " does not hold for what it now returns"),
-        site_.node->origin, why, kCaptureAgain));
+    return absl::InvalidArgumentError(
+        ir::Diagnostic(absl::StrCat("the graph around ", site_.method.name,
+                                    " does not hold for what it now returns"),
+                       site_.node->origin, why, kCaptureAgain));
   };
   std::vector<Crossing> crossings = OperandsOf(site_, operands);
   std::vector<SizeEquation> equations;
@@ -191,31 +196,37 @@ absl::Status BoundaryChecks::CheckExit(Values operands, Values results) const {
   // The leaves of the arguments, and then those of the result.
   crossings.resize(site_.arguments.CountLeaves());
   for (Crossing& result : ResultsOf(site_, results)) {
-    const std::string fault = FindMismatch(result.type, *result.value, devices_, equations);
+    const std::string fault =
+        FindMismatch(result.type, *result.value, devices_, equations);
     if (!fault.empty()) return refuse(absl::StrCat(result.name, " ", fault));
     crossings.push_back(std::move(result));
   }
   auto is_leaf = [&](int64_t index) {
     return index >= 0 && std::cmp_less(index, crossings.size());
   };
-  for (const ir::Operand& entry : ir::ListIn(site_.call->metadata, note::kSameLeaves)) {
-    const std::vector<int64_t> pair = entry.AsInts().value_or(std::vector<int64_t>());
+  for (const ir::Operand& entry :
+       ir::ListIn(site_.call->metadata, note::kSameLeaves)) {
+    const std::vector<int64_t> pair =
+        entry.AsInts().value_or(std::vector<int64_t>());
     if (pair.size() != 2 || !std::ranges::all_of(pair, is_leaf) ||
         AreOne(*crossings[pair[0]].value, *crossings[pair[1]].value)) {
       continue;
     }
-    return refuse(absl::StrCat(crossings[pair[0]].name, " was the very same value as ",
-                               crossings[pair[1]].name,
-                               ", and the program cannot tell their uses apart"));
+    return refuse(
+        absl::StrCat(crossings[pair[0]].name, " was the very same value as ",
+                     crossings[pair[1]].name,
+                     ", and the program cannot tell their uses apart"));
   }
   if (!site_.checks_exit) return absl::OkStatus();
   for (const auto& [leaf, number] : site_.exit_facts.numbers) {
-    if (is_leaf(leaf) && !AreOne(*crossings[leaf].value, ir::ToIValue(number))) {
+    if (is_leaf(leaf) &&
+        !AreOne(*crossings[leaf].value, ir::ToIValue(number))) {
       return refuse(absl::StrCat(crossings[leaf].name, " is taken to be ",
                                  ir::Describe(number), " afterwards"));
     }
   }
-  if (CanExplain(equations, site_.exit_facts.bounds, guesses_)) return absl::OkStatus();
+  if (CanExplain(equations, site_.exit_facts.bounds, guesses_))
+    return absl::OkStatus();
   return refuse("its caller's code may depend on sizes, and " +
                 DescribeSizes(crossings, site_.exit_facts));
 }

@@ -30,7 +30,8 @@ constexpr int kMaxCallDepth = 500;
 
 // The leaves of a site's arguments.
 absl::StatusOr<Stack> Bind(const Site& site, const Arguments& arguments) {
-  WICK_ASSIGN_OR_RETURN(Stack inputs, runtime::BindArguments(site.method, arguments));
+  WICK_ASSIGN_OR_RETURN(Stack inputs,
+                        runtime::BindArguments(site.method, arguments));
   Stack leaves(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
     leaves[site.leaf_of_input[i]] = std::move(inputs[i]);
@@ -38,13 +39,16 @@ absl::StatusOr<Stack> Bind(const Site& site, const Arguments& arguments) {
 }
 
 absl::StatusOr<Stack> BindResult(const Site& site, const Arguments& result) {
-  const ir::Method taker{site.method.name, "",
-                         {{"output", ir::Parameter::Kind::kEither, site.result}}};
+  const ir::Method taker{
+      site.method.name,
+      "",
+      {{"output", ir::Parameter::Kind::kEither, site.result}}};
   absl::StatusOr<Stack> leaves = runtime::BindArguments(taker, result);
   if (leaves.ok()) return leaves;
   const std::string_view why = leaves.status().message();
   return absl::InvalidArgumentError(ir::Diagnostic(
-      absl::StrCat("the result of ", site.method.name, " has changed its structure"),
+      absl::StrCat("the result of ", site.method.name,
+                   " has changed its structure"),
       site.node->origin, why.substr(0, why.find("; to pass")),
       "return what the module did, or make that change in the eager model and "
       "capture it again"));
@@ -56,7 +60,8 @@ std::string FindMisfit(const ir::Type& type, const c10::IValue& value,
   std::vector<SizeEquation> equations;
   std::string fault = FindMismatch(type, value, devices, equations);
   if (!fault.empty() || CanExplain(equations, {}, {})) return fault;
-  return absl::StrCat("is ", Describe(value), ", where the program has ", type.ToString());
+  return absl::StrCat("is ", Describe(value), ", where the program has ",
+                      type.ToString());
 }
 
 }  // namespace
@@ -75,21 +80,27 @@ struct Engine::Shared {
 class Run final : public runtime::Surroundings {
  public:
   Run(Engine& engine, const Interceptors& interceptors)
-      : engine_(engine), shared_(*engine.shared_), interceptors_(&interceptors) {}
+      : engine_(engine),
+        shared_(*engine.shared_),
+        interceptors_(&interceptors) {}
 
-  absl::StatusOr<Stack> Start(const ir::Method& method, int function, Stack inputs,
-                              const CallOptions& options, bool is_alone) {
+  absl::StatusOr<Stack> Start(const ir::Method& method, int function,
+                              Stack inputs, const CallOptions& options,
+                              bool is_alone) {
     is_altered_ = is_alone;
-    const auto& arguments = shared_.layout.program->functions[function]->body().arguments();
-    for (size_t i = 0; i < inputs.size(); ++i) Guess(arguments[i]->type(), inputs[i]);
+    const auto& arguments =
+        shared_.layout.program->functions[function]->body().arguments();
+    for (size_t i = 0; i < inputs.size(); ++i)
+      Guess(arguments[i]->type(), inputs[i]);
     std::unique_lock turn(engine_.turn_, std::defer_lock);
     if (!engine_.states_.empty()) turn.lock();
     WICK_ASSIGN_OR_RETURN(
         Stack results,
-        shared_.modes[function].Run(method, std::move(inputs), engine_.states_, [&](Stack own) {
-          shared_.setup.BeginCall(options);
-          return Interpret(function, std::move(own));
-        }));
+        shared_.modes[function].Run(
+            method, std::move(inputs), engine_.states_, [&](Stack own) {
+              shared_.setup.BeginCall(options);
+              return Interpret(function, std::move(own));
+            }));
     WICK_RETURN_IF_ERROR(CheckStates());
     return results;
   }
@@ -103,7 +114,8 @@ class Run final : public runtime::Surroundings {
     const at::Tensor& tensor = weight.toTensor();
     const ir::Type& type = node.result()->type();
     if (tensor.scalar_type() == ir::ToScalarType(type.dtype()) &&
-        std::ranges::equal(tensor.sizes(), type.sizes(), {}, {}, &ir::SizeExpr::offset)) {
+        std::ranges::equal(tensor.sizes(), type.sizes(), {}, {},
+                           &ir::SizeExpr::offset)) {
       return weight;
     }
     return absl::FailedPreconditionError(absl::StrCat(
@@ -111,19 +123,22 @@ class Run final : public runtime::Surroundings {
         "; change the eager model, and capture it again"));
   }
 
-  absl::StatusOr<Stack> Call(const runtime::Instruction& call, Stack operands) override {
+  absl::StatusOr<Stack> Call(const runtime::Instruction& call,
+                             Stack operands) override {
     const auto found = shared_.layout.site_of.find(call.node);
     if (found == shared_.layout.site_of.end())
       return Interpret(call.target, std::move(operands));
     const Site& site = shared_.layout.sites[found->second];
     const auto interceptor = interceptors_->find(site.module);
-    const bool is_intercepted = interceptor != interceptors_->end() && interceptor->second;
+    const bool is_intercepted =
+        interceptor != interceptors_->end() && interceptor->second;
     if (interceptors_->empty() && !is_altered_)
       return Interpret(call.target, std::move(operands));
-    WICK_ASSIGN_OR_RETURN(Stack results,
-                          is_intercepted
-                              ? SiteCall(*this, site, operands).Run(interceptor->second)
-                              : Enter(site, operands));
+    WICK_ASSIGN_OR_RETURN(
+        Stack results,
+        is_intercepted
+            ? SiteCall(*this, site, operands).Run(interceptor->second)
+            : Enter(site, operands));
     if (is_altered_ && (is_intercepted || site.checks_exit))
       WICK_RETURN_IF_ERROR(ChecksOf(site).CheckExit(operands, results));
     return results;
@@ -150,10 +165,13 @@ class Run final : public runtime::Surroundings {
       for (size_t i = 0; i < leaves.size(); ++i) {
         if (AreOne(leaves[i], (*own_results_)[i])) continue;
         run_.is_altered_ = true;
-        const auto& foreign = ir::ListIn(site_.call->metadata, ir::call_note::kForeignLeaves);
-        const auto leaf = static_cast<int64_t>(site_.arguments.CountLeaves() + i);
+        const auto& foreign =
+            ir::ListIn(site_.call->metadata, ir::call_note::kForeignLeaves);
+        const auto leaf =
+            static_cast<int64_t>(site_.arguments.CountLeaves() + i);
         if (std::ranges::count(foreign, ir::Operand(leaf)) > 0)
-          return run_.engine_.Refuse(site_.module, "given another result", site_.to_replacing);
+          return run_.engine_.Refuse(site_.module, "given another result",
+                                     site_.to_replacing);
         (*own_results_)[i] = std::move(leaves[i]);
       }
       return *std::move(own_results_);
@@ -161,7 +179,8 @@ class Run final : public runtime::Surroundings {
 
     const Site& site() const override { return site_; }
     Stack inputs() const override {
-      return {operands_.begin(), operands_.begin() + site_.arguments.CountLeaves()};
+      return {operands_.begin(),
+              operands_.begin() + site_.arguments.CountLeaves()};
     }
     bool Accepts(const Arguments& arguments) const override {
       return Bind(site_, arguments).ok();
@@ -172,20 +191,23 @@ class Run final : public runtime::Surroundings {
       return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
         WICK_ASSIGN_OR_RETURN(Stack operands, Bind(site_, arguments));
         const bool is_changed = !std::ranges::equal(operands, inputs(), AreOne);
-        operands.insert(operands.end(), operands_.begin() + std::ssize(operands),
+        operands.insert(operands.end(),
+                        operands_.begin() + std::ssize(operands),
                         operands_.end());
         if (is_changed) {
           run_.is_altered_ = true;
           WICK_RETURN_IF_ERROR(run_.ChecksOf(site_).CheckEntry(operands));
         }
         Interceptors all = more;
-        if (!more.empty()) all.insert(run_.interceptors_->begin(), run_.interceptors_->end());
+        if (!more.empty())
+          all.insert(run_.interceptors_->begin(), run_.interceptors_->end());
         const absl::Cleanup restore = [this, before = run_.interceptors_] {
           run_.interceptors_ = before;
         };
         if (!more.empty()) run_.interceptors_ = &all;
         const WithoutAutocast plain(site_, run_.shared_.setup.device.type());
-        WICK_ASSIGN_OR_RETURN(own_results_, run_.Enter(site_, std::move(operands)));
+        WICK_ASSIGN_OR_RETURN(own_results_,
+                              run_.Enter(site_, std::move(operands)));
         return Stack(own_results_->begin(),
                      own_results_->begin() + site_.result.CountLeaves());
       });
@@ -233,7 +255,8 @@ class Run final : public runtime::Surroundings {
     if (!is_altered_) return absl::OkStatus();
     auto value = engine_.states_.begin();
     for (const auto& [name, state] : shared_.layout.program->states) {
-      const std::string fault = FindMisfit(state.type, *value++, shared_.setup.devices);
+      const std::string fault =
+          FindMisfit(state.type, *value++, shared_.setup.devices);
       if (fault.empty()) continue;
       return absl::FailedPreconditionError(absl::StrCat(
           "after this call, ", ir::SelfPath(name), " ", fault,
@@ -245,14 +268,16 @@ class Run final : public runtime::Surroundings {
   Engine& engine_;
   const Engine::Shared& shared_;
   const Interceptors* interceptors_;
-  const c10::impl::LocalDispatchKeySet callers_keys_ = c10::impl::tls_local_dispatch_key_set();
+  const c10::impl::LocalDispatchKeySet callers_keys_ =
+      c10::impl::tls_local_dispatch_key_set();
   // Whether a value may have other sizes than the model would give it.
   bool is_altered_ = false;
   SymbolValues guesses_;
   int depth_ = 0;
 };
 
-Engine::Engine(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)) {}
+Engine::Engine(std::shared_ptr<const Shared> shared)
+    : shared_(std::move(shared)) {}
 Engine::~Engine() = default;
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
@@ -260,18 +285,21 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
   return WithoutThrowing([&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
     const c10::NoGradGuard no_grad;
     auto shared = std::make_shared<Shared>();
-    WICK_ASSIGN_OR_RETURN(shared->setup, runtime::Setup::For(std::move(program), options));
+    WICK_ASSIGN_OR_RETURN(shared->setup,
+                          runtime::Setup::For(std::move(program), options));
     const runtime::Setup& setup = shared->setup;
     WICK_ASSIGN_OR_RETURN(shared->layout, Layout::Of(*setup.program));
     // The tuned kernels pack their weights, which are then fixed.
-    WICK_ASSIGN_OR_RETURN(shared->functions,
-                          runtime::Compile(*setup.program, setup.devices,
-                                           /*asks_for_weights=*/!setup.program->frozen));
+    WICK_ASSIGN_OR_RETURN(
+        shared->functions,
+        runtime::Compile(*setup.program, setup.devices,
+                         /*asks_for_weights=*/!setup.program->frozen));
     for (const auto& function : setup.program->functions) {
       shared->modes.emplace_back(*setup.program, *function, setup.device.type(),
                                  options.gradients);
     }
-    for (const auto& [name, state] : setup.program->states) shared->states.push_back(&state);
+    for (const auto& [name, state] : setup.program->states)
+      shared->states.push_back(&state);
     std::unique_ptr<Engine> engine(new Engine(shared));
     WICK_ASSIGN_OR_RETURN(engine->states_, setup.StartingState());
     std::map<std::string, at::Tensor> placed;
@@ -281,7 +309,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
       at::Tensor& tensor = placed[*attribute.weight];
       if (!tensor.defined()) {
         WICK_ASSIGN_OR_RETURN(
-            tensor, runtime::PlaceWeight(*setup.program, *attribute.weight, setup.devices));
+            tensor, runtime::PlaceWeight(*setup.program, *attribute.weight,
+                                         setup.devices));
       }
       value = tensor;
     }
@@ -326,19 +355,22 @@ absl::Status Engine::Set(int attribute, const c10::IValue& value) {
   const Attribute& place = layout().attributes.at(attribute);
   auto refuse = [&](std::string_view why, std::string_view fix) {
     return absl::InvalidArgumentError(ir::Diagnostic(
-        absl::StrCat(ir::SelfPath(layout().PathOf(place)), " cannot be set"), {}, why, fix));
+        absl::StrCat(ir::SelfPath(layout().PathOf(place)), " cannot be set"),
+        {}, why, fix));
   };
   const bool is_state = !place.states.empty();
   if (!is_state && layout().program->frozen) {
     return refuse("the program is optimized, and its weights are folded",
                   "unflatten the program from before `optimize`");
   }
-  const ir::Type& type = is_state ? shared_->state(place.states[0]).type
-                                  : layout().program->weights.at(*place.weight).type;
+  const ir::Type& type = is_state
+                             ? shared_->state(place.states[0]).type
+                             : layout().program->weights.at(*place.weight).type;
   if (type.kind() == ir::Type::Kind::kOptional) {
-    return refuse("the model gives it values of several kinds, which the program "
-                  "keeps track of itself",
-                  "unflatten the program again, for its starting state");
+    return refuse(
+        "the model gives it values of several kinds, which the program "
+        "keeps track of itself",
+        "unflatten the program again, for its starting state");
   }
   const std::string fault = FindMisfit(type, value, shared_->setup.devices);
   if (!fault.empty())
@@ -369,32 +401,38 @@ absl::Status Engine::CheckReplacement(int module) const {
   return Refuse(module, "replaced", layout().modules.at(module).to_replacing);
 }
 
-absl::StatusOr<const ir::Method*> Engine::FindMethod(std::string_view name) const {
+absl::StatusOr<const ir::Method*> Engine::FindMethod(
+    std::string_view name) const {
   return runtime::FindMethod(*layout().program, name);
 }
 
 absl::StatusOr<Stack> Engine::CallModel(const ir::Method& method, Stack inputs,
                                         const Interceptors& interceptors,
-                                        const CallOptions& options, bool checks_inputs) {
+                                        const CallOptions& options,
+                                        bool checks_inputs) {
   return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
     const int function = layout().function_named.at(method.function);
     if (checks_inputs) {
-      WICK_RETURN_IF_ERROR(runtime::CheckInputs(
-          method, *layout().program->functions[function], shared_->setup.devices, inputs));
+      WICK_RETURN_IF_ERROR(
+          runtime::CheckInputs(method, *layout().program->functions[function],
+                               shared_->setup.devices, inputs));
     }
     return Run(*this, interceptors)
-        .Start(method, function, std::move(inputs), options, /*is_alone=*/false);
+        .Start(method, function, std::move(inputs), options,
+               /*is_alone=*/false);
   });
 }
 
-absl::StatusOr<const Site*> Engine::Choose(int module, const Arguments& arguments) const {
+absl::StatusOr<const Site*> Engine::Choose(int module,
+                                           const Arguments& arguments) const {
   return WithoutThrowing([&]() -> absl::StatusOr<const Site*> {
     const ModuleLayout& own = layout().modules.at(module);
-    absl::Status failure = Refuse(
-        module, "called alone",
-        own.to_hooking ? own.to_hooking
-                       : Obstacle{"the model does not call it, so it has no graph",
-                                  "capture this module on its own"});
+    absl::Status failure =
+        Refuse(module, "called alone",
+               own.to_hooking
+                   ? own.to_hooking
+                   : Obstacle{"the model does not call it, so it has no graph",
+                              "capture this module on its own"});
     // The site that comes closest to taking the call explains best.
     int closeness = 0;
     auto fail = [&](int how_close, absl::Status status) {
@@ -407,25 +445,29 @@ absl::StatusOr<const Site*> Engine::Choose(int module, const Arguments& argument
       const Site& site = layout().sites[index];
       const absl::StatusOr<Stack> operands = Bind(site, arguments);
       if (site.to_calling) {
-        fail(operands.ok() ? 4 : 2, Refuse(module, "called alone", site.to_calling));
+        fail(operands.ok() ? 4 : 2,
+             Refuse(module, "called alone", site.to_calling));
       } else if (!operands.ok()) {
         fail(1, operands.status());
-      } else if (absl::Status fit = BoundaryChecks(site, shared_->setup.devices, no_guesses)
-                                        .CheckEntry(*operands);
+      } else if (absl::Status fit =
+                     BoundaryChecks(site, shared_->setup.devices, no_guesses)
+                         .CheckEntry(*operands);
                  !fit.ok()) {
         fail(3, std::move(fit));
       } else if (c10::GradMode::is_enabled() &&
                  site.call->metadata.contains(ir::call_note::kNoGrad)) {
         fail(4, Refuse(module, "called with gradients",
-                       {"the model calls it without them", "call it under no_grad",
-                        site.node->origin}));
+                       {"the model calls it without them",
+                        "call it under no_grad", site.node->origin}));
       } else if (chosen == nullptr) {
         chosen = &site;
-      } else if (chosen->computation != site.computation || chosen->result != site.result) {
-        return Refuse(module, "called alone",
-                      {"it does different things in different places, and these "
-                       "arguments do not tell which is meant",
-                       "call its caller instead", site.node->origin});
+      } else if (chosen->computation != site.computation ||
+                 chosen->result != site.result) {
+        return Refuse(
+            module, "called alone",
+            {"it does different things in different places, and these "
+             "arguments do not tell which is meant",
+             "call its caller instead", site.node->origin});
       }
     }
     if (chosen == nullptr) return failure;
@@ -433,15 +475,17 @@ absl::StatusOr<const Site*> Engine::Choose(int module, const Arguments& argument
   });
 }
 
-absl::StatusOr<Stack> Engine::CallAlone(const Site& site, const Arguments& arguments,
+absl::StatusOr<Stack> Engine::CallAlone(const Site& site,
+                                        const Arguments& arguments,
                                         const Interceptors& interceptors,
                                         const CallOptions& options) {
   return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
     WICK_ASSIGN_OR_RETURN(Stack operands, Bind(site, arguments));
-    WICK_ASSIGN_OR_RETURN(Stack results,
-                          Run(*this, interceptors)
-                              .Start(site.method, site.callee, std::move(operands), options,
-                                     /*is_alone=*/true));
+    WICK_ASSIGN_OR_RETURN(
+        Stack results,
+        Run(*this, interceptors)
+            .Start(site.method, site.callee, std::move(operands), options,
+                   /*is_alone=*/true));
     results.resize(site.result.CountLeaves());
     return results;
   });

@@ -20,7 +20,8 @@ class Invocation;
 
 // Stands in for a module at each of its sites. It returns the module's result
 // as the only positional argument.
-using Interceptor = std::function<absl::StatusOr<runtime::Arguments>(Invocation&)>;
+using Interceptor =
+    std::function<absl::StatusOr<runtime::Arguments>(Invocation&)>;
 // By module. A null one is none.
 using Interceptors = std::map<int, Interceptor>;
 
@@ -36,8 +37,8 @@ class Invocation {
   virtual bool Accepts(const runtime::Arguments& arguments) const = 0;
   // Runs the site's own graph, and gives the leaves of its result. `more` take
   // the place of the interceptors of their modules meanwhile.
-  virtual absl::StatusOr<runtime::Stack> Proceed(const runtime::Arguments& arguments,
-                                                 const Interceptors& more) = 0;
+  virtual absl::StatusOr<runtime::Stack> Proceed(
+      const runtime::Arguments& arguments, const Interceptors& more) = 0;
 };
 
 // Runs the modules of an unflattened program, and holds their attributes. Any
@@ -61,7 +62,8 @@ class Engine {
 
   absl::StatusOr<const ir::Method*> FindMethod(std::string_view name) const;
   // `method` is one of the program's.
-  absl::StatusOr<runtime::Stack> CallModel(const ir::Method& method, runtime::Stack inputs,
+  absl::StatusOr<runtime::Stack> CallModel(const ir::Method& method,
+                                           runtime::Stack inputs,
                                            const Interceptors& interceptors,
                                            const CallOptions& options,
                                            bool checks_inputs = true);
@@ -79,7 +81,8 @@ class Engine {
   struct Shared;
 
   explicit Engine(std::shared_ptr<const Shared> shared);
-  absl::Status Refuse(int module, std::string_view what, const Obstacle& obstacle) const;
+  absl::Status Refuse(int module, std::string_view what,
+                      const Obstacle& obstacle) const;
 
   std::shared_ptr<const Shared> shared_;
   mutable std::mutex weights_mutex_;

@@ -32,7 +32,8 @@ std::pair<std::string, std::string> SplitLast(const std::string& path) {
 bool LooksAtSizes(const ir::Function& function) {
   return function.calls.empty() ||
          std::ranges::any_of(function.calls, [](const ir::ModuleCall& call) {
-           return call.parent == nullptr && !call.metadata.contains(note::kAnySizes);
+           return call.parent == nullptr &&
+                  !call.metadata.contains(note::kAnySizes);
          });
 }
 
@@ -46,7 +47,8 @@ class Builder {
     WICK_RETURN_IF_ERROR(AddModules());
     AddAttributes();
     for (const auto& function : program_.functions)
-      layout_.function_named.emplace(function->name(), layout_.function_named.size());
+      layout_.function_named.emplace(function->name(),
+                                     layout_.function_named.size());
     for (const auto& function : program_.functions)
       WICK_RETURN_IF_ERROR(AddFunction(*function));
     NoteWhoReadsModes();
@@ -80,7 +82,8 @@ class Builder {
   int AttributeAt(const std::string& path) {
     auto [above, name] = SplitLast(path);
     const auto module = layout_.module_at.find(above);
-    const bool has_a_name = module != layout_.module_at.end() && !name.empty() &&
+    const bool has_a_name = module != layout_.module_at.end() &&
+                            !name.empty() &&
                             name.find_first_of("#[ ") == name.npos;
     const auto [entry, is_new] = attribute_at_.try_emplace(
         has_a_name ? std::pair(module->second, name) : std::pair(-1, path),
@@ -110,7 +113,8 @@ class Builder {
     }
     for (const auto& [name, state] : program_.states) {
       const int index = AttributeAt(name.substr(0, name.find('#', 1)));
-      layout_.attributes[index].states.push_back(static_cast<int>(states_.size()));
+      layout_.attributes[index].states.push_back(
+          static_cast<int>(states_.size()));
       states_[name] = index;
     }
   }
@@ -121,24 +125,28 @@ class Builder {
     if (holders.empty()) {
       int index = AttributeAt(weight);
       const Attribute& found = layout_.attributes[index];
-      if (found.weight || found.name == "constant") index = AttributeAt(weight + "#");
+      if (found.weight || found.name == "constant")
+        index = AttributeAt(weight + "#");
       layout_.attributes[index].weight = weight;
       holders.emplace_back(weight, index);
     }
     for (;; path = SplitLast(path).first) {
-      const auto nearest = std::ranges::min_element(holders, {}, [&](const auto& holder) {
-        return std::pair(!ir::IsUnder(holder.first, path),
-                         std::ranges::count(holder.first, '.'));
-      });
+      const auto nearest =
+          std::ranges::min_element(holders, {}, [&](const auto& holder) {
+            return std::pair(!ir::IsUnder(holder.first, path),
+                             std::ranges::count(holder.first, '.'));
+          });
       if (ir::IsUnder(nearest->first, path)) return nearest->second;
     }
   }
 
   absl::Status AddFunction(const ir::Function& function) {
     const std::string path(ir::ModuleOf(function));
-    const bool is_outlined = function.calls.empty() ||
-                             function.calls.front().metadata.contains(note::kOutlined);
-    if (!is_outlined || !layout_.module_at.contains(path)) return NotUnflattened();
+    const bool is_outlined =
+        function.calls.empty() ||
+        function.calls.front().metadata.contains(note::kOutlined);
+    if (!is_outlined || !layout_.module_at.contains(path))
+      return NotUnflattened();
     const int index = layout_.function_named.at(function.name());
     layout_.modules[layout_.module_at.at(path)].functions.push_back(index);
     for (const Node* node : ir::CollectPreOrder(function.body())) {
@@ -164,7 +172,8 @@ class Builder {
     }
     if (call->path != ir::ModuleOf(*program_.functions[callee]) ||
         !layout_.module_at.contains(call->path) ||
-        std::cmp_greater(call->arguments.CountLeaves(), node.operands().size()) ||
+        std::cmp_greater(call->arguments.CountLeaves(),
+                         node.operands().size()) ||
         std::cmp_greater(call->result.CountLeaves(), node.results().size())) {
       return NotUnflattened();
     }
@@ -175,7 +184,8 @@ class Builder {
     site.checks_exit = LooksAtSizes(*program_.functions[caller]);
     site.entry_facts = ir::CallFacts::Decode(*call, note::kEntryFacts);
     site.exit_facts = ir::CallFacts::Decode(*call, note::kExitFacts);
-    const int index = layout_.site_of[&node] = static_cast<int>(layout_.sites.size());
+    const int index = layout_.site_of[&node] =
+        static_cast<int>(layout_.sites.size());
     layout_.modules[site.module].sites.push_back(index);
     layout_.sites.push_back(std::move(site));
     return absl::OkStatus();
@@ -185,23 +195,27 @@ class Builder {
     std::vector<bool> is_read(layout_.modules.size());
     for (const ir::Method& method : program_.methods) {
       const auto& calls = program_.FindFunction(method.function)->calls;
-      if (calls.empty() || !calls.front().metadata.contains(note::kModesRead)) return;
+      if (calls.empty() || !calls.front().metadata.contains(note::kModesRead))
+        return;
       for (const ir::ModuleCall& call : calls) {
-        for (const ir::Operand& path : ir::ListIn(call.metadata, note::kModesRead)) {
+        for (const ir::Operand& path :
+             ir::ListIn(call.metadata, note::kModesRead)) {
           const auto* text = path.As<std::string>();
           if (text != nullptr && layout_.module_at.contains(*text))
             is_read[layout_.module_at.at(*text)] = true;
         }
       }
     }
-    for (size_t i = 0; i < is_read.size(); ++i) layout_.modules[i].reads_mode = is_read[i];
+    for (size_t i = 0; i < is_read.size(); ++i)
+      layout_.modules[i].reads_mode = is_read[i];
   }
 
   const ir::Program& program_;
   Layout layout_;
   std::map<std::pair<int, std::string>, int> attribute_at_;
   // For each weight, the paths that hold it and their attributes.
-  absl::flat_hash_map<std::string, std::vector<std::pair<std::string, int>>> holders_;
+  absl::flat_hash_map<std::string, std::vector<std::pair<std::string, int>>>
+      holders_;
   absl::flat_hash_map<std::string, int> states_;
 };
 
@@ -217,9 +231,12 @@ absl::StatusOr<Layout> Layout::Of(const ir::Program& program) {
 }
 
 std::string Layout::PathOf(const Attribute& attribute) const {
-  if (!attribute.name.empty()) return ir::JoinPath(PathOf(attribute.module), attribute.name);
-  return attribute.weight ? *attribute.weight
-                          : std::next(program->states.begin(), attribute.states.at(0))->first;
+  if (!attribute.name.empty())
+    return ir::JoinPath(PathOf(attribute.module), attribute.name);
+  return attribute.weight
+             ? *attribute.weight
+             : std::next(program->states.begin(), attribute.states.at(0))
+                   ->first;
 }
 
 }  // namespace wick::tree

@@ -76,11 +76,13 @@ struct Layout {
   // It refers to `program`, which must be verified.
   static absl::StatusOr<Layout> Of(const ir::Program& program);
 
-  const std::string& PathOf(int module) const { return modules[module].info->path; }
+  const std::string& PathOf(int module) const {
+    return modules[module].info->path;
+  }
   std::string PathOf(const Attribute& attribute) const;
 
   const ir::Program* program = nullptr;
-  std::vector<ModuleLayout> modules;  // The root is the first.
+  std::vector<ModuleLayout> modules;                // The root is the first.
   absl::flat_hash_map<std::string, int> module_at;  // By each of its paths.
   std::vector<Site> sites;
   std::vector<Attribute> attributes;

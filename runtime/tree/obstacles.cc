@@ -29,7 +29,8 @@ const Tree* FindOpaque(const Tree& tree) {
 }
 
 std::string NameOfClass(const Tree& tree) {
-  const std::string name = tree.class_name.substr(tree.class_name.find(':') + 1);
+  const std::string name =
+      tree.class_name.substr(tree.class_name.find(':') + 1);
   return name.empty() ? "an object" : "a " + name;
 }
 
@@ -43,13 +44,16 @@ class Finder {
       : layout_(layout),
         program_(*layout.program),
         summaries_(program_.functions.size()),
-        has_forms_(std::ranges::any_of(program_.states, [](const auto& state) {
-          return state.first.starts_with('#');
-        })),
-        is_rewritten_(std::ranges::any_of(program_.functions, [](const auto& f) {
-          return !f->calls.empty() && f->calls.front().metadata.contains(note::kRewritten);
-        })) {
-    for (const auto& [path, module] : layout.module_at) paths_[module].push_back(path);
+        has_forms_(std::ranges::any_of(
+            program_.states,
+            [](const auto& state) { return state.first.starts_with('#'); })),
+        is_rewritten_(
+            std::ranges::any_of(program_.functions, [](const auto& f) {
+              return !f->calls.empty() &&
+                     f->calls.front().metadata.contains(note::kRewritten);
+            })) {
+    for (const auto& [path, module] : layout.module_at)
+      paths_[module].push_back(path);
   }
 
   void Run() {
@@ -72,12 +76,15 @@ class Finder {
   const Summary& Summarize(int index, int depth) {
     constexpr int kMaxDepth = 1000;
     Summary& summary = summaries_[index];
-    if (depth > kMaxDepth || std::exchange(summary.is_begun, true)) return summary;
-    for (const Node* node : ir::CollectPreOrder(program_.functions[index]->body())) {
+    if (depth > kMaxDepth || std::exchange(summary.is_begun, true))
+      return summary;
+    for (const Node* node :
+         ir::CollectPreOrder(program_.functions[index]->body())) {
       if (node->primitive() || node->kind() == NodeKind::kGuard) continue;
       std::string text = node->name();
       if (node->kind() == NodeKind::kCall) {
-        const Summary& inner = Summarize(layout_.function_named.at(text), depth + 1);
+        const Summary& inner =
+            Summarize(layout_.function_named.at(text), depth + 1);
         summary.touches_state |= inner.touches_state;
         text = absl::StrCat(inner.computation);
       }
@@ -85,7 +92,8 @@ class Finder {
                                node->kind() == NodeKind::kWriteState;
       // Sizes may be constants at one site and not at another.
       for (const ir::Operand& operand : node->operands()) {
-        if (operand.is_constant() && !operand.AsInts()) text += operand.ToString();
+        if (operand.is_constant() && !operand.AsInts())
+          text += operand.ToString();
       }
       summary.computation = absl::HashOf(summary.computation, text);
     }
@@ -96,10 +104,11 @@ class Finder {
   static Obstacle FindSideChannel(const Site& site) {
     const ir::ModuleCall& call = *site.call;
     if (const Tree* opaque = FindOpaque(call.arguments)) {
-      return {absl::StrCat("it is given ", NameOfClass(*opaque),
-                           ", which is no tensor, number or plain container"),
-              "capture the model without that argument, as with use_cache=False, "
-              "or work on the module's children"};
+      return {
+          absl::StrCat("it is given ", NameOfClass(*opaque),
+                       ", which is no tensor, number or plain container"),
+          "capture the model without that argument, as with use_cache=False, "
+          "or work on the module's children"};
     }
     if (const Tree* opaque = FindOpaque(call.result)) {
       return {absl::StrCat("it returns ", NameOfClass(*opaque),
@@ -127,7 +136,8 @@ class Finder {
     if (notes.contains(note::kFused)) {
       site.to_calling = site.to_replacing =
           is_rewritten_
-              ? Obstacle{"a pass has fused it with its neighbours", kBeforePasses}
+              ? Obstacle{"a pass has fused it with its neighbours",
+                         kBeforePasses}
               : Obstacle{"its paths end in unlike results", kOrItsCaller};
       site.to_calling.origin = site.node->origin;
       KeepFirst(layout_.modules[site.module].to_hooking, site.to_calling);
@@ -147,10 +157,11 @@ class Finder {
   void CheckExtras(Site& site) const {
     const Obstacle takes =
         Crossing("it uses a value that is not among its arguments");
-    const Obstacle gives =
-        Crossing("other code uses a value that it computes and does not return");
+    const Obstacle gives = Crossing(
+        "other code uses a value that it computes and does not return");
     for (const ir::Operand& operand :
-         std::span(site.node->operands()).subspan(site.arguments.CountLeaves())) {
+         std::span(site.node->operands())
+             .subspan(site.arguments.CountLeaves())) {
       KeepFirst(site.to_calling, takes);
       if (operand.value() && operand.value()->type().holds_tensors())
         KeepFirst(site.to_replacing, takes);
@@ -164,8 +175,10 @@ class Finder {
       }
     }
     if (site.call->metadata.contains(note::kForeignLeaves)) {
-      KeepFirst(site.to_replacing,
-                Crossing("it returns a value that its caller has under another name"));
+      KeepFirst(
+          site.to_replacing,
+          Crossing(
+              "it returns a value that its caller has under another name"));
     }
   }
 
@@ -173,24 +186,29 @@ class Finder {
   void CheckContext(Site& site) const {
     const ir::Metadata& notes = site.call->metadata;
     if (notes.contains(note::kAutocast))
-      KeepFirst(site.to_calling, {"the model calls it under autocast", kOrItsCaller});
+      KeepFirst(site.to_calling,
+                {"the model calls it under autocast", kOrItsCaller});
     if (has_forms_ && (summaries_[site.callee].touches_state ||
                        !ir::ListIn(notes, note::kAssigns).empty())) {
       KeepFirst(site.to_calling,
-                {"it has state, whose form only a call of the whole model keeps track of",
+                {"it has state, whose form only a call of the whole model "
+                 "keeps track of",
                  "call the model, and watch this module with a hook"});
     }
     for (int i = 0; i < site.arguments.CountLeaves(); ++i) {
       const ir::Value* value = site.node->operand(i).value();
       if (value == nullptr) continue;
-      const bool is_weight = value->node() && value->node()->kind() == NodeKind::kParam;
-      const bool is_flag =
-          value->type().is_number() && value->type().kind() != ir::Type::Kind::kInt;
+      const bool is_weight =
+          value->node() && value->node()->kind() == NodeKind::kParam;
+      const bool is_flag = value->type().is_number() &&
+                           value->type().kind() != ir::Type::Kind::kInt;
       if (is_rewritten_ && (is_weight || is_flag)) {
         KeepFirst(site.to_calling,
-                  {"a pass may have relied on what the model passes to it", kBeforePasses});
+                  {"a pass may have relied on what the model passes to it",
+                   kBeforePasses});
       } else if (is_weight && Holds(site.module, OwnerOf(*value->node()))) {
-        KeepFirst(site.to_calling, {"it is given one of its own weights", kOrItsCaller});
+        KeepFirst(site.to_calling,
+                  {"it is given one of its own weights", kOrItsCaller});
       }
     }
   }
@@ -207,8 +225,9 @@ class Finder {
 
   // Whether `inner` can be reached only through `outer`, or is `outer`.
   bool Holds(int outer, int inner) const {
-    return std::ranges::all_of(paths_.at(inner),
-                               [&](const std::string& path) { return IsUnder(path, outer); });
+    return std::ranges::all_of(paths_.at(inner), [&](const std::string& path) {
+      return IsUnder(path, outer);
+    });
   }
 
   // The modules that hold `inner`, or are it, and that `user` lies outside of.
@@ -232,8 +251,10 @@ class Finder {
       const auto site = layout_.site_of.find(node);
       const bool is_call = site != layout_.site_of.end();
       if (!is_call && !layout_.attribute_of.contains(node)) continue;
-      const int inner = is_call ? layout_.sites[site->second].module : OwnerOf(*node);
-      const std::string what = ir::SelfPath(is_call ? layout_.PathOf(inner) : node->name());
+      const int inner =
+          is_call ? layout_.sites[site->second].module : OwnerOf(*node);
+      const std::string what =
+          ir::SelfPath(is_call ? layout_.PathOf(inner) : node->name());
       for (const int holder : HoldersApartFrom(inner, user)) {
         ModuleLayout& module = layout_.modules[holder];
         if (node->kind() == NodeKind::kWriteState) {
@@ -243,10 +264,12 @@ class Finder {
                        kOrItsCaller, layout_.sites[own].node->origin});
           }
         } else if (!is_call || holder != inner) {
-          KeepFirst(module.to_replacing,
-                    {absl::StrCat(who, is_call ? " calls " : " reads ", what,
-                                  " without calling ", ir::SelfPath(module.info->path)),
-                     "replace its children or its weights instead", node->origin});
+          KeepFirst(
+              module.to_replacing,
+              {absl::StrCat(who, is_call ? " calls " : " reads ", what,
+                            " without calling ",
+                            ir::SelfPath(module.info->path)),
+               "replace its children or its weights instead", node->origin});
         }
       }
     }
@@ -254,9 +277,11 @@ class Finder {
 
   void CheckModule(ModuleLayout& module) const {
     const auto inlined = module.info->metadata.find(ir::module_note::kInlined);
-    if (inlined != module.info->metadata.end() && inlined->second.As<std::string>()) {
-      KeepFirst(module.to_hooking, {*inlined->second.As<std::string>(),
-                                    is_rewritten_ ? kBeforePasses : kOrItsCaller});
+    if (inlined != module.info->metadata.end() &&
+        inlined->second.As<std::string>()) {
+      KeepFirst(module.to_hooking,
+                {*inlined->second.As<std::string>(),
+                 is_rewritten_ ? kBeforePasses : kOrItsCaller});
     }
     Obstacle reached = std::exchange(module.to_replacing, module.to_hooking);
     for (const int site : module.sites)

@@ -37,8 +37,12 @@ class Writer {
   // For a `param`, a `read`, a `write`, a `call` or a `raise`.
   virtual void WriteOutward(const Node& node) = 0;
 
-  void Line(std::string_view line) { absl::StrAppend(&text_, indent_, line, "\n"); }
-  const std::string& Define(const Value* value) { return names_[value] = NewName(*value); }
+  void Line(std::string_view line) {
+    absl::StrAppend(&text_, indent_, line, "\n");
+  }
+  const std::string& Define(const Value* value) {
+    return names_[value] = NewName(*value);
+  }
   Parts Define(const std::vector<Value*>& values) {
     Parts parts;
     for (const Value* value : values) parts.push_back(Define(value));
@@ -47,15 +51,18 @@ class Writer {
   Parts Use(const std::vector<ir::Operand>& operands) const {
     Parts parts;
     for (const ir::Operand& operand : operands)
-      parts.push_back(Spell(operand, [&](const Value* v) { return names_.at(v); }));
+      parts.push_back(
+          Spell(operand, [&](const Value* v) { return names_.at(v); }));
     return parts;
   }
 
   void Assign(const Node& node, const std::string& expression, bool unpacks) {
     const Parts names = Define(node.results());
-    if (unpacks) return Line(absl::StrCat("[", Commas(names), "] = ", expression));
+    if (unpacks)
+      return Line(absl::StrCat("[", Commas(names), "] = ", expression));
     if (names.empty()) return Line(expression);
-    Line(absl::StrCat(Commas(names), names.size() == 1 ? Annotation(*node.result()) : "",
+    Line(absl::StrCat(Commas(names),
+                      names.size() == 1 ? Annotation(*node.result()) : "",
                       " = ", expression));
   }
 
@@ -81,13 +88,15 @@ class Writer {
  private:
   void HandOn(const Parts& targets, const Node& source) {
     if (!source.operands().empty())
-      Line(absl::StrCat(Commas(targets), " = ", Commas(Use(source.operands()))));
+      Line(
+          absl::StrCat(Commas(targets), " = ", Commas(Use(source.operands()))));
   }
 
   void WriteIf(const Node& node) {
     const Parts results = Define(node.results());
     for (const int side : {0, 1}) {
-      if (side == 1 && results.empty() && node.region(1).nodes().size() == 1) return;
+      if (side == 1 && results.empty() && node.region(1).nodes().size() == 1)
+        return;
       Block(side == 0 ? "if " + Use(node.operands())[0] : "else", [&] {
         WriteNodes(node.region(side));
         HandOn(results, node.region(side).yield());
@@ -101,28 +110,33 @@ class Writer {
     Block("while True", [&] {
       WriteNodes(node.region(0));
       if (node.region(0).yield().operands().empty()) return;
-      Block("if not " + Use(node.region(0).yield().operands())[0], [&] { Line("break"); });
+      Block("if not " + Use(node.region(0).yield().operands())[0],
+            [&] { Line("break"); });
       WriteNodes(node.region(1));
       HandOn(carried, node.region(1).yield());
     });
-    for (size_t i = 0; i < carried.size(); ++i) names_[node.result(i)] = carried[i];
+    for (size_t i = 0; i < carried.size(); ++i)
+      names_[node.result(i)] = carried[i];
   }
 
   void WriteComputation(const Node& node) {
     Parts modes;
-    if (node.mode.grad != ir::Mode::Grad::kInherit) modes.emplace_back("torch.no_grad()");
+    if (node.mode.grad != ir::Mode::Grad::kInherit)
+      modes.emplace_back("torch.no_grad()");
     if (node.mode.autocast) {
       std::string device = "cpu";
       node.ForEachInput([&](const Value* input) {
         if (input->type().is_tensor()) device = input->type().device();
       });
-      modes.push_back(absl::StrCat("torch.autocast(",
-                                   StringLiteral(device.substr(0, device.find(':'))),
-                                   ", torch.", TorchNameOf(*node.mode.autocast), ")"));
+      modes.push_back(absl::StrCat(
+          "torch.autocast(", StringLiteral(device.substr(0, device.find(':'))),
+          ", torch.", TorchNameOf(*node.mode.autocast), ")"));
     }
     auto assign = [&] {
-      Assign(node, SpellExpression(node, [&](const Value* v) { return names_.at(v); }),
-             node.primitive() == ir::Primitive::kUnpack);
+      Assign(
+          node,
+          SpellExpression(node, [&](const Value* v) { return names_.at(v); }),
+          node.primitive() == ir::Primitive::kUnpack);
     };
     modes.empty() ? assign() : Block("with " + Commas(modes), assign);
   }
@@ -131,13 +145,16 @@ class Writer {
     Introduce(node);
     if (node.kind() == NodeKind::kIf) return WriteIf(node);
     if (node.kind() == NodeKind::kLoop) return WriteLoop(node);
-    if (node.kind() == NodeKind::kOperator || node.primitive()) return WriteComputation(node);
+    if (node.kind() == NodeKind::kOperator || node.primitive())
+      return WriteComputation(node);
     if (node.kind() != NodeKind::kGuard) return WriteOutward(node);
     const Parts parts = Use(node.operands());
     Line(absl::StrCat(
-        "torch._assert(", node.operand(1) == true ? parts[0] : absl::StrJoin(parts, " == "),
-        ", ", StringLiteral(absl::StrCat("the graph holds only if `", node.name(), "` is ",
-                                         parts[1])), ")"));
+        "torch._assert(",
+        node.operand(1) == true ? parts[0] : absl::StrJoin(parts, " == "), ", ",
+        StringLiteral(absl::StrCat("the graph holds only if `", node.name(),
+                                   "` is ", parts[1])),
+        ")"));
   }
 
   std::string indent_;
@@ -150,20 +167,26 @@ class RunnableWriter final : public Writer {
   std::string Write(const ir::Function& function) {
     Parts arguments = Define(function.body().arguments());
     arguments.insert(arguments.begin(), "run");
-    Block(absl::StrCat("def function_", layout_.function_named.at(function.name()), "(",
+    Block(absl::StrCat("def function_",
+                       layout_.function_named.at(function.name()), "(",
                        Commas(arguments), ")"),
           [&] {
             for (const ir::Method& method : layout_.program->methods) {
-              if (method.function == function.name()) CheckInputs(method, function);
+              if (method.function == function.name())
+                CheckInputs(method, function);
             }
             WriteNodes(function.body());
-            Line(absl::StrCat("return [", Commas(Use(function.body().yield().operands())), "]"));
+            Line(absl::StrCat("return [",
+                              Commas(Use(function.body().yield().operands())),
+                              "]"));
           });
     return std::move(text_);
   }
 
  private:
-  std::string NewName(const Value&) override { return absl::StrCat("v", count_++); }
+  std::string NewName(const Value&) override {
+    return absl::StrCat("v", count_++);
+  }
 
   void CheckInputs(const ir::Method& method, const ir::Function& function) {
     absl::flat_hash_map<std::string, std::string> sizes;
@@ -172,18 +195,22 @@ class RunnableWriter final : public Writer {
       const ir::Type& type = function.body().arguments()[i]->type();
       const std::string& name = names_.at(function.body().arguments()[i]);
       auto require = [&](const std::string& actual, const std::string& wanted) {
-        Line(absl::StrCat("torch._assert(", actual, " == ", wanted, ", ",
-                          StringLiteral(absl::StrCat("input '", paths[i], "' must be ",
-                                                     type.ToString())), ")"));
+        Line(absl::StrCat(
+            "torch._assert(", actual, " == ", wanted, ", ",
+            StringLiteral(absl::StrCat("input '", paths[i], "' must be ",
+                                       type.ToString())),
+            ")"));
       };
-      auto require_size = [&](const std::string& actual, const ir::SizeExpr& size) {
+      auto require_size = [&](const std::string& actual,
+                              const ir::SizeExpr& size) {
         if (size.constant()) return require(actual, size.ToString());
         if (size.symbol() && !sizes.try_emplace(*size.symbol(), actual).second)
           require(actual, sizes.at(*size.symbol()));
       };
       require_size(name, type.int_value());
       if (!type.is_tensor()) continue;
-      require(name + ".dtype", absl::StrCat("torch.", TorchNameOf(type.dtype())));
+      require(name + ".dtype",
+              absl::StrCat("torch.", TorchNameOf(type.dtype())));
       require(name + ".dim()", absl::StrCat(type.rank()));
       for (int d = 0; d < type.rank(); ++d)
         require_size(absl::StrCat(name, ".size(", d, ")"), type.sizes()[d]);
@@ -196,17 +223,19 @@ class RunnableWriter final : public Writer {
       const auto base = node.metadata.find("base");
       return Line(absl::StrCat(
           "raise run.error(",
-          Use({base == node.metadata.end() ? node.name() : base->second})[0], ", [",
-          operands, "])"));
+          Use({base == node.metadata.end() ? node.name() : base->second})[0],
+          ", [", operands, "])"));
     }
     if (node.kind() == NodeKind::kCall) {
       const auto site = layout_.site_of.find(&node);
-      return Assign(node,
-                    site == layout_.site_of.end()
-                        ? absl::StrCat("function_", layout_.function_named.at(node.name()),
-                                       "(run, ", operands, ")")
-                        : absl::StrCat("run.call(", site->second, ", [", operands, "])"),
-                    /*unpacks=*/true);
+      return Assign(
+          node,
+          site == layout_.site_of.end()
+              ? absl::StrCat("function_",
+                             layout_.function_named.at(node.name()), "(run, ",
+                             operands, ")")
+              : absl::StrCat("run.call(", site->second, ", [", operands, "])"),
+          /*unpacks=*/true);
     }
     const int attribute = layout_.attribute_of.at(&node);
     Assign(node,
@@ -221,7 +250,8 @@ class RunnableWriter final : public Writer {
 
 // `tree` as Python, with the next of `leaves` for each of its own.
 std::string Nest(const Tree& tree, std::span<const std::string>& leaves) {
-  if (tree.kind == Tree::Kind::kLeaf) return std::exchange(leaves, leaves.subspan(1))[0];
+  if (tree.kind == Tree::Kind::kLeaf)
+    return std::exchange(leaves, leaves.subspan(1))[0];
   auto constant = [](const ir::Operand& operand) {
     return Spell(operand, [](const Value*) { return std::string(); });
   };
@@ -229,12 +259,14 @@ std::string Nest(const Tree& tree, std::span<const std::string>& leaves) {
   const bool has_keys = tree.kind > Tree::Kind::kList;
   Parts parts;
   for (size_t i = 0; i < tree.children.size(); ++i) {
-    parts.push_back(absl::StrCat(ir::IsRepeated(tree) ? "*" : "",
-                                 has_keys ? constant(tree.keys.at(i)) + ": " : "",
-                                 Nest(tree.children[i], leaves)));
+    parts.push_back(
+        absl::StrCat(ir::IsRepeated(tree) ? "*" : "",
+                     has_keys ? constant(tree.keys.at(i)) + ": " : "",
+                     Nest(tree.children[i], leaves)));
   }
   if (has_keys) return absl::StrCat("{", Commas(parts), "}");
-  if (tree.kind == Tree::Kind::kList) return absl::StrCat("[", Commas(parts), "]");
+  if (tree.kind == Tree::Kind::kList)
+    return absl::StrCat("[", Commas(parts), "]");
   return absl::StrCat("(", Commas(parts), parts.size() == 1 ? ",)" : ")");
 }
 
@@ -250,27 +282,32 @@ std::string NestAll(const Tree& tree, const Parts& leaves) {
 class ReadableWriter final : public Writer {
  public:
   ReadableWriter(const Layout& layout, int module, bool with_devices)
-      : Writer(layout), path_(layout.PathOf(module)), with_devices_(with_devices) {}
+      : Writer(layout),
+        path_(layout.PathOf(module)),
+        with_devices_(with_devices) {}
 
   std::string Write(const ir::Function& function, const std::string& name,
                     const Tree& result, const Parts& argument_names) {
     Parts arguments = {"self"};
     for (const Value* argument : function.body().arguments()) {
       const size_t index = arguments.size() - 1;
-      names_[argument] = Unique(index < argument_names.size() ? argument_names[index]
-                                                              : argument->name());
+      names_[argument] =
+          Unique(index < argument_names.size() ? argument_names[index]
+                                               : argument->name());
       arguments.push_back(names_[argument] + Annotation(*argument));
     }
     Block(absl::StrCat("def ", name, "(", Commas(arguments), ")"), [&] {
       WriteNodes(function.body());
-      Line("return " + NestAll(result, Use(function.body().yield().operands())));
+      Line("return " +
+           NestAll(result, Use(function.body().yield().operands())));
     });
     return std::move(text_);
   }
 
  private:
   std::string Unique(std::string stem) {
-    std::ranges::replace_if(stem, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+    std::ranges::replace_if(
+        stem, [](char c) { return !absl::ascii_isalnum(c); }, '_');
     if (!IsIdentifier(stem)) stem.insert(0, "v");
     std::string name = stem;
     for (int& count = counts_[stem]; !taken_.insert(name).second;)
@@ -281,26 +318,30 @@ class ReadableWriter final : public Writer {
   std::string NewName(const Value& value) override {
     const Node* node = value.node();
     if (!value.name().empty() || node == nullptr) return Unique(value.name());
-    const Parts words = absl::StrSplit(node->name().substr(0, node->name().find('@')), '.');
-    return Unique(node->kind() == NodeKind::kOperator ? words.at(1) : words.back());
+    const Parts words =
+        absl::StrSplit(node->name().substr(0, node->name().find('@')), '.');
+    return Unique(node->kind() == NodeKind::kOperator ? words.at(1)
+                                                      : words.back());
   }
 
   std::string Annotation(const Value& value) const override {
     const ir::Type& type = value.type();
-    const bool adds_device = with_devices_ && type.is_tensor() && type.device() == "cpu";
-    return ": " + StringLiteral(type.ToString() + (adds_device ? " on cpu" : ""));
+    const bool adds_device =
+        with_devices_ && type.is_tensor() && type.device() == "cpu";
+    return ": " +
+           StringLiteral(type.ToString() + (adds_device ? " on cpu" : ""));
   }
 
   void Introduce(const Node& node) override {
     const auto& place = node.origin.location;
     // A call has the line of its first node, which its own code shows.
-    if (!place || node.kind() == NodeKind::kParam || node.kind() == NodeKind::kCall ||
-        node.primitive()) {
+    if (!place || node.kind() == NodeKind::kParam ||
+        node.kind() == NodeKind::kCall || node.primitive()) {
       return;
     }
     std::string comment = absl::StrCat(
-        "# ", place->file.substr(place->file.rfind('/') + 1), ":", place->line, ": ",
-        absl::StripAsciiWhitespace(place->text));
+        "# ", place->file.substr(place->file.rfind('/') + 1), ":", place->line,
+        ": ", absl::StripAsciiWhitespace(place->text));
     std::ranges::replace_if(comment, absl::ascii_iscntrl, ' ');
     if (std::exchange(comment_, comment) != comment) Line(comment);
   }
@@ -310,7 +351,8 @@ class ReadableWriter final : public Writer {
     const bool is_inside = ir::IsUnder(path, path_);
     std::string text = is_inside ? "self" : "model";
     for (std::string_view step :
-         absl::StrSplit(path.substr(is_inside ? path_.size() : 0), '.', absl::SkipEmpty())) {
+         absl::StrSplit(path.substr(is_inside ? path_.size() : 0), '.',
+                        absl::SkipEmpty())) {
       absl::StrAppend(&text, IsIdentifier(step) ? absl::StrCat(".", step)
                              : std::ranges::all_of(step, absl::ascii_isdigit)
                                  ? absl::StrCat("[", step, "]")
@@ -330,15 +372,18 @@ class ReadableWriter final : public Writer {
       }
     }
     if (!rest.empty())
-      parts.push_back(absl::StrCat("_captures=[", absl::StrJoin(rest, ", "), "]"));
+      parts.push_back(
+          absl::StrCat("_captures=[", absl::StrJoin(rest, ", "), "]"));
     const std::vector<int>& graphs = layout_.modules[site.module].functions;
     const auto graph = std::ranges::find(graphs, site.callee) - graphs.begin();
     const std::string call =
         absl::StrCat(Reach(layout_.PathOf(site.module)),
-                     graph == 0 ? "" : absl::StrCat(".forward_", graph), "(", Commas(parts), ")");
+                     graph == 0 ? "" : absl::StrCat(".forward_", graph), "(",
+                     Commas(parts), ")");
     if (site.result.kind == Tree::Kind::kLeaf || node.results().empty())
       return Assign(node, call, /*unpacks=*/false);
-    Line(absl::StrCat(NestAll(site.result, Define(node.results())), " = ", call));
+    Line(absl::StrCat(NestAll(site.result, Define(node.results())), " = ",
+                      call));
   }
 
   void WriteOutward(const Node& node) override {
@@ -347,11 +392,13 @@ class ReadableWriter final : public Writer {
       return Line(absl::StrCat("raise ", node.name(), "(", operands, ")"));
     if (node.kind() == NodeKind::kCall) {
       const auto site = layout_.site_of.find(&node);
-      if (site != layout_.site_of.end()) return WriteCall(node, layout_.sites[site->second]);
-      return Assign(node, absl::StrCat(node.name(), "(", operands, ")"), /*unpacks=*/false);
+      if (site != layout_.site_of.end())
+        return WriteCall(node, layout_.sites[site->second]);
+      return Assign(node, absl::StrCat(node.name(), "(", operands, ")"),
+                    /*unpacks=*/false);
     }
-    const std::string place =
-        Reach(layout_.PathOf(layout_.attributes[layout_.attribute_of.at(&node)]));
+    const std::string place = Reach(
+        layout_.PathOf(layout_.attributes[layout_.attribute_of.at(&node)]));
     if (node.kind() == NodeKind::kParam) {
       names_[node.result()] = place;
     } else if (node.kind() == NodeKind::kReadState) {
@@ -375,7 +422,8 @@ std::string ReadableCode(const Layout& layout, int module, bool with_devices) {
   Parts methods;
   for (const int index : own.functions) {
     const ir::Function& function = *layout.program->functions[index];
-    std::string name = methods.empty() ? "forward" : absl::StrCat("forward_", methods.size());
+    std::string name =
+        methods.empty() ? "forward" : absl::StrCat("forward_", methods.size());
     Tree result = Tree::Constant({});
     Parts arguments;
     for (const ir::Method& method : layout.program->methods) {
@@ -389,10 +437,11 @@ std::string ReadableCode(const Layout& layout, int module, bool with_devices) {
       result = site.result;
       const Parts paths = site.method.InputPaths();
       arguments.resize(paths.size());
-      for (size_t i = 0; i < paths.size(); ++i) arguments[site.leaf_of_input[i]] = paths[i];
+      for (size_t i = 0; i < paths.size(); ++i)
+        arguments[site.leaf_of_input[i]] = paths[i];
     }
-    methods.push_back(
-        ReadableWriter(layout, module, with_devices).Write(function, name, result, arguments));
+    methods.push_back(ReadableWriter(layout, module, with_devices)
+                          .Write(function, name, result, arguments));
   }
   return absl::StrJoin(methods, "\n");
 }

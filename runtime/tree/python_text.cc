@@ -17,11 +17,11 @@ namespace {
 using ir::Operand;
 
 constexpr std::string_view kKeywords[] = {
-    "False", "None",   "True",    "and",      "as",       "assert", "async",
-    "await", "break",  "class",   "continue", "def",      "del",    "elif",
-    "else",  "except", "finally", "for",      "from",     "global", "if",
-    "import", "in",    "is",      "lambda",   "nonlocal", "not",    "or",
-    "pass",  "raise",  "return",  "try",      "while",    "with",   "yield"};
+    "False",  "None",   "True",    "and",      "as",       "assert", "async",
+    "await",  "break",  "class",   "continue", "def",      "del",    "elif",
+    "else",   "except", "finally", "for",      "from",     "global", "if",
+    "import", "in",     "is",      "lambda",   "nonlocal", "not",    "or",
+    "pass",   "raise",  "return",  "try",      "while",    "with",   "yield"};
 
 std::string SpellFloat(double number) {
   if (std::isnan(number)) return "math.nan";
@@ -32,7 +32,8 @@ std::string SpellFloat(double number) {
 std::string SpellPlaceholder(const ir::Type& type) {
   using enum ir::Type::Kind;
   if (type.is_tensor()) {
-    return absl::StrCat("torch.empty([", absl::StrJoin(std::vector(type.rank(), 0), ", "),
+    return absl::StrCat("torch.empty([",
+                        absl::StrJoin(std::vector(type.rank(), 0), ", "),
                         "], dtype=torch.", TorchNameOf(type.dtype()),
                         ", device=", StringLiteral(type.device()), ")");
   }
@@ -43,7 +44,8 @@ std::string SpellPlaceholder(const ir::Type& type) {
                                  : "None";
 }
 
-std::string SpellPrimitive(const ir::Node& node, std::vector<std::string> parts) {
+std::string SpellPrimitive(const ir::Node& node,
+                           std::vector<std::string> parts) {
   using enum ir::Primitive;
   const ir::Primitive primitive = *node.primitive();
   const std::string all = absl::StrJoin(parts, ", ");
@@ -69,7 +71,8 @@ std::string SpellPrimitive(const ir::Node& node, std::vector<std::string> parts)
     case kGet:
       return absl::StrCat(parts[0], "[", parts[1], "]");
     case kSlice:
-      return absl::StrCat(parts[0], "[", parts[1], ":", parts[2], ":", parts[3], "]");
+      return absl::StrCat(parts[0], "[", parts[1], ":", parts[2], ":", parts[3],
+                          "]");
     case kFromList:
       return absl::StrCat("torch.tensor(", parts[0], ", dtype=", parts[1], ")");
     case kSize:
@@ -79,7 +82,8 @@ std::string SpellPrimitive(const ir::Node& node, std::vector<std::string> parts)
     case kToList:
       return absl::StrCat(all, ".", node.name(), "()");
     case kIsContiguous:
-      return absl::StrCat(parts[0], ".is_contiguous(memory_format=", parts[1], ")");
+      return absl::StrCat(parts[0], ".is_contiguous(memory_format=", parts[1],
+                          ")");
     default:
       break;
   }
@@ -91,7 +95,8 @@ std::string SpellPrimitive(const ir::Node& node, std::vector<std::string> parts)
   return absl::StrCat(is_in_math ? "math." : "", node.name(), "(", all, ")");
 }
 
-std::string SpellOperator(const ir::Node& node, std::vector<std::string> parts) {
+std::string SpellOperator(const ir::Node& node,
+                          std::vector<std::string> parts) {
   std::string text = "torch.ops";
   for (std::string_view step : absl::StrSplit(node.name(), '.')) {
     text = IsIdentifier(step)
@@ -99,13 +104,14 @@ std::string SpellOperator(const ir::Node& node, std::vector<std::string> parts) 
                : absl::StrCat("getattr(", text, ", ", StringLiteral(step), ")");
   }
   if (const ir::OperatorSchema* schema = ir::FindOperator(node.name())) {
-    const std::vector<c10::Argument>& declared = schema->handle->schema().arguments();
+    const std::vector<c10::Argument>& declared =
+        schema->handle->schema().arguments();
     for (size_t i = 0; i < std::min(parts.size(), declared.size()); ++i) {
       if (!declared[i].kwarg_only()) continue;
       const std::string& name = declared[i].name();
-      parts[i] = IsIdentifier(name)
-                     ? absl::StrCat(name, "=", parts[i])
-                     : absl::StrCat("**{", StringLiteral(name), ": ", parts[i], "}");
+      parts[i] = IsIdentifier(name) ? absl::StrCat(name, "=", parts[i])
+                                    : absl::StrCat("**{", StringLiteral(name),
+                                                   ": ", parts[i], "}");
     }
   }
   return absl::StrCat(text, "(", absl::StrJoin(parts, ", "), ")");
@@ -116,7 +122,8 @@ std::string SpellOperator(const ir::Node& node, std::vector<std::string> parts) 
 bool IsIdentifier(std::string_view text) {
   return !text.empty() && !absl::ascii_isdigit(text[0]) &&
          std::ranges::count(kKeywords, text) == 0 &&
-         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+         std::ranges::all_of(
+             text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
 }
 
 std::string StringLiteral(std::string_view text) {
@@ -159,7 +166,8 @@ std::string Spell(const Operand& operand, NameOfValue name_of) {
 std::string SpellExpression(const ir::Node& node, NameOfValue name_of) {
   std::vector<std::string> parts;
   parts.reserve(node.operands().size());
-  for (const Operand& operand : node.operands()) parts.push_back(Spell(operand, name_of));
+  for (const Operand& operand : node.operands())
+    parts.push_back(Spell(operand, name_of));
   return node.primitive() ? SpellPrimitive(node, std::move(parts))
                           : SpellOperator(node, std::move(parts));
 }

@@ -44,14 +44,18 @@ class MethodMaker {
   }
 
   void Make(const ir::Metadata& notes) {
-    for (const ir::Operand& entry : ir::ListIn(notes, ir::module_note::kParameters))
+    for (const ir::Operand& entry :
+         ir::ListIn(notes, ir::module_note::kParameters))
       AddDeclared(entry, Parameter::Kind::kEither);
     for (int i = 0; !passed_.empty() && passed_.front().keyword.empty(); ++i)
-      Add({absl::StrCat("args.", i), Parameter::Kind::kPositionalOnly}, passed_.begin());
-    for (const ir::Operand& entry : ir::ListIn(notes, ir::module_note::kKeywords))
+      Add({absl::StrCat("args.", i), Parameter::Kind::kPositionalOnly},
+          passed_.begin());
+    for (const ir::Operand& entry :
+         ir::ListIn(notes, ir::module_note::kKeywords))
       AddDeclared(entry, Parameter::Kind::kKeywordOnly);
     while (!passed_.empty())
-      Add({passed_.front().keyword, Parameter::Kind::kKeywordOnly}, passed_.begin());
+      Add({passed_.front().keyword, Parameter::Kind::kKeywordOnly},
+          passed_.begin());
   }
 
  private:
@@ -65,18 +69,21 @@ class MethodMaker {
 
   void AddDeclared(const ir::Operand& entry, Parameter::Kind kind) {
     const auto* parts = entry.As<ir::Operand::List>();
-    if (parts == nullptr || parts->empty() || !parts->front().As<std::string>()) return;
+    if (parts == nullptr || parts->empty() || !parts->front().As<std::string>())
+      return;
     Parameter parameter{*parts->front().As<std::string>(), kind,
                         Tree::Of(Tree::Kind::kOpaque)};
     if (parts->size() > 1) {
       parameter.default_value = parts->back();
       parameter.tree = Tree::Constant(parts->back());
     }
-    const bool is_by_position = kind == Parameter::Kind::kEither && !passed_.empty() &&
+    const bool is_by_position = kind == Parameter::Kind::kEither &&
+                                !passed_.empty() &&
                                 passed_.front().keyword.empty();
-    const auto passed = is_by_position
-                            ? passed_.begin()
-                            : std::ranges::find(passed_, parameter.name, &Passed::keyword);
+    const auto passed =
+        is_by_position
+            ? passed_.begin()
+            : std::ranges::find(passed_, parameter.name, &Passed::keyword);
     if (passed != passed_.end()) return Add(std::move(parameter), passed);
     site_.method.parameters.push_back(std::move(parameter));
   }
@@ -106,8 +113,9 @@ absl::Status DescribeSignature(const ir::ModuleInfo& module,
   const std::vector<Tree>& groups = site.arguments.children;
   if (groups.size() != 2 || groups[0].kind != Tree::Kind::kTuple ||
       !groups[0].keys.empty() || groups[1].kind != Tree::Kind::kDict) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the arguments of a call of ", ir::SelfPath(module.path), " are malformed"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the arguments of a call of ", ir::SelfPath(module.path),
+                     " are malformed"));
   }
   site.method = {ir::SelfPath(module.path), callee.name(), {}, site.result};
   MethodMaker(site).Make(is_recorded ? module.metadata : ir::Metadata());

@@ -16,14 +16,16 @@ namespace wick::tree {
 class SiteModes {
  public:
   // `keys` are those from before the interpreter has left autograd's layers.
-  SiteModes(const Site& site, c10::impl::LocalDispatchKeySet keys, c10::DeviceType device)
+  SiteModes(const Site& site, c10::impl::LocalDispatchKeySet keys,
+            c10::DeviceType device)
       : keys_(keys), device_(device) {
     const ir::Metadata& notes = site.call->metadata;
     if (notes.contains(ir::call_note::kNoGrad)) no_grad_.emplace();
     const auto autocast = notes.find(ir::call_note::kAutocast);
     if (autocast == notes.end() || !autocast->second.As<ir::DType>()) return;
     dtype_before_ = at::autocast::get_autocast_dtype(device);
-    at::autocast::set_autocast_dtype(device, ir::ToScalarType(*autocast->second.As<ir::DType>()));
+    at::autocast::set_autocast_dtype(
+        device, ir::ToScalarType(*autocast->second.As<ir::DType>()));
     at::autocast::set_autocast_enabled(device, true);  // It is among the keys.
   }
   SiteModes(const SiteModes&) = delete;
@@ -49,10 +51,12 @@ class WithoutAutocast {
         !at::autocast::is_autocast_enabled(device)) {
       return;
     }
-    TORCH_CHECK(site.call->metadata.contains(ir::call_note::kAutocast),
-                "a graph's dtypes are fixed, so it cannot be called under autocast; "
-                "capture the model under autocast");
-    guard_.emplace(at::autocast::get_autocast_dispatch_key_from_device_type(device));
+    TORCH_CHECK(
+        site.call->metadata.contains(ir::call_note::kAutocast),
+        "a graph's dtypes are fixed, so it cannot be called under autocast; "
+        "capture the model under autocast");
+    guard_.emplace(
+        at::autocast::get_autocast_dispatch_key_from_device_type(device));
   }
 
  private:

@@ -39,24 +39,29 @@ class Solver {
       const std::optional<int64_t> sum = Evaluate(bound.sum);
       if (sum && !bound.Allows(*sum)) return false;
     }
-    return next == nullptr || Choose(*fewest.begin(), *next, fewest.size() == 1);
+    return next == nullptr ||
+           Choose(*fewest.begin(), *next, fewest.size() == 1);
   }
 
  private:
   std::set<std::string> OpenSymbolsOf(const ir::SizeExpr& expression) const {
     std::set<std::string> symbols;
     ir::AddSymbols(expression, symbols);
-    std::erase_if(symbols, [&](const auto& name) { return values_.contains(name); });
+    std::erase_if(symbols,
+                  [&](const auto& name) { return values_.contains(name); });
     return symbols;
   }
 
   std::optional<int64_t> Evaluate(const ir::SizeExpr& expression) {
     ++steps_;
-    return ir::Substitute(expression, [&](const std::string& name) {
-             const auto found = values_.find(name);
-             return found == values_.end() ? ir::SizeExpr::Unknown()
-                                           : found->second;
-           }).constant();
+    return ir::Substitute(expression,
+                          [&](const std::string& name) {
+                            const auto found = values_.find(name);
+                            return found == values_.end()
+                                       ? ir::SizeExpr::Unknown()
+                                       : found->second;
+                          })
+        .constant();
   }
 
   bool Try(const std::string& symbol, int64_t value) {
@@ -71,13 +76,15 @@ class Solver {
     const int64_t least = *std::ranges::partition_point(
         std::views::iota(int64_t{0}, kLargestSize), [&](int64_t value) {
           values_[symbol] = value;
-          return Evaluate(equation.expression).value_or(INT64_MAX) < equation.value;
+          return Evaluate(equation.expression).value_or(INT64_MAX) <
+                 equation.value;
         });
     values_.erase(symbol);
     return least;
   }
 
-  bool Choose(const std::string& symbol, const SizeEquation& equation, bool is_last) {
+  bool Choose(const std::string& symbol, const SizeEquation& equation,
+              bool is_last) {
     if (equation.expression.symbol()) return Try(symbol, equation.value);
     const auto guess = guesses_.find(symbol);
     if (guess != guesses_.end() && Try(symbol, guess->second)) return true;

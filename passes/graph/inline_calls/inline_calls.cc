@@ -79,7 +79,8 @@ std::set<std::string> SymbolsOf(const Function& function) {
   return symbols;
 }
 
-void Inline(Node& site, const Function& callee, std::set<std::string>& symbols) {
+void Inline(Node& site, const Function& callee,
+            std::set<std::string>& symbols) {
   ir::NodeCopier copier;
   Translation translation(symbols);
   copier.retype = std::ref(translation);
@@ -106,7 +107,8 @@ void Inline(Node& site, const Function& callee, std::set<std::string>& symbols) 
       copies.insert(&copier.CopyBefore(*node, site));
   }
   copier.FinishCalls();
-  const std::vector<ir::Operand> results = copier.OperandsOf(callee.body().yield());
+  const std::vector<ir::Operand> results =
+      copier.OperandsOf(callee.body().yield());
   for (size_t i = 0; i < results.size(); ++i) {
     // A function that several calls share knows less of its sizes.
     ir::Value* value = results[i].value();
@@ -124,8 +126,9 @@ void TidyCalls(Function& function) {
   absl::flat_hash_map<std::string, int> counts;
   for (ir::ModuleCall& call : function.calls) {
     call.index = counts[call.path]++;
-    for (const char* key : {note::kOutlined, note::kEntryFacts, note::kExitFacts,
-                            note::kSameLeaves, note::kForeignLeaves}) {
+    for (const char* key :
+         {note::kOutlined, note::kEntryFacts, note::kExitFacts,
+          note::kSameLeaves, note::kForeignLeaves}) {
       call.metadata.erase(key);
     }
   }
@@ -191,7 +194,8 @@ class Inliner {
       if (!CanInline(*site, callee)) continue;
       copied_ += ir::CollectPreOrder(callee.body()).size();
       if (copied_ > kMaxNodes)
-        return absl::ResourceExhaustedError("the flat program would be too large");
+        return absl::ResourceExhaustedError(
+            "the flat program would be too large");
       Inline(*site, callee, symbols);
       changed = true;
     }

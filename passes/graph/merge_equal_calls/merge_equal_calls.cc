@@ -39,7 +39,8 @@ class Fingerprint {
       print.Add(value->type());
     }
     for (const ir::ModuleCall& call : function.calls) print.Add(call);
-    for (const Node* node : ir::CollectPreOrder(function.body())) print.Add(*node);
+    for (const Node* node : ir::CollectPreOrder(function.body()))
+      print.Add(*node);
     return std::move(print.text_);
   }
 
@@ -49,14 +50,15 @@ class Fingerprint {
   SizeExpr Canonical(const SizeExpr& size) {
     if (!with_sizes_) return SizeExpr::Unknown();
     return ir::Substitute(size, [&](const std::string& name) {
-      const size_t number = symbols_.emplace(name, symbols_.size()).first->second;
+      const size_t number =
+          symbols_.emplace(name, symbols_.size()).first->second;
       return SizeExpr::Symbol(absl::StrCat("s", number));
     });
   }
 
   void Add(const ir::Type& type) {
-    const ir::Type canonical =
-        ir::MapSizes(type, [&](const SizeExpr& size) { return Canonical(size); });
+    const ir::Type canonical = ir::MapSizes(
+        type, [&](const SizeExpr& size) { return Canonical(size); });
     absl::StrAppend(&text_, canonical.ToString(), ";");
   }
 
@@ -68,7 +70,8 @@ class Fingerprint {
   void Add(ir::ModuleCall call) {
     for (const char* key : {note::kEntryFacts, note::kExitFacts}) {
       ir::CallFacts facts = ir::CallFacts::Decode(call, key);
-      for (ir::Facts::Bound& bound : facts.bounds) bound.sum = Canonical(bound.sum);
+      for (ir::Facts::Bound& bound : facts.bounds)
+        bound.sum = Canonical(bound.sum);
       facts.Encode(call, key);
     }
     absl::StrAppend(&text_, ir::Quote(call.path), call.arguments.ToString(),
@@ -80,13 +83,14 @@ class Fingerprint {
     auto number = [&](const Value* value) {
       return absl::StrCat("%", values_.at(value));
     };
-    absl::StrAppend(&text_, "\n", static_cast<int>(node.kind()),
-                    ir::Quote(node.name()),
-                    ir::Operand(node.operands()).ToString(number),
-                    node.results().size(), " ", static_cast<int>(node.mode.grad),
-                    node.mode.autocast ? NameOf(*node.mode.autocast) : "");
+    absl::StrAppend(
+        &text_, "\n", static_cast<int>(node.kind()), ir::Quote(node.name()),
+        ir::Operand(node.operands()).ToString(number), node.results().size(),
+        " ", static_cast<int>(node.mode.grad),
+        node.mode.autocast ? NameOf(*node.mode.autocast) : "");
     Add(node.metadata);
-    // An error must name the line that ran. Numbers may have been read anywhere.
+    // An error must name the line that ran. Numbers may have been read
+    // anywhere.
     if (const auto& place = node.origin.location; place && !node.primitive())
       absl::StrAppend(&text_, ir::Quote(place->file), place->line);
   }
@@ -100,7 +104,8 @@ class Fingerprint {
 // `kept`, without the sizes in which `other` differs.
 ir::Type Widened(const ir::Type& kept, const ir::Type& other) {
   std::vector<SizeExpr> sizes;
-  ir::MapSizes(other, [&](const SizeExpr& size) { return sizes.emplace_back(size); });
+  ir::MapSizes(other,
+               [&](const SizeExpr& size) { return sizes.emplace_back(size); });
   auto next = sizes.begin();
   return ir::MapSizes(kept, [&](const SizeExpr& size) {
     return size.SameAs(*next++) ? size : SizeExpr::Unknown();
@@ -142,7 +147,8 @@ class Merger {
     const auto [entry, is_new] = outcomes_.try_emplace(&function, &function);
     if (!is_new || depth > kMaxDepth) return entry->second;
     Outcome outcome = {&function, !function.calls.empty() &&
-                       function.calls.front().metadata.contains(note::kAnySizes)};
+                                      function.calls.front().metadata.contains(
+                                          note::kAnySizes)};
     bool is_recursive = false;
     open_.insert(&function);
     for (Node* node : ir::CollectPreOrder(function.body())) {
@@ -157,7 +163,8 @@ class Merger {
     has_recursion_ |= is_recursive;
     if (!function.calls.empty() && !has_recursion_ &&
         !entries_.contains(function.name())) {
-      const std::string print = Fingerprint::Of(function, !outcome.takes_any_sizes);
+      const std::string print =
+          Fingerprint::Of(function, !outcome.takes_any_sizes);
       outcome.heir = firsts_.emplace(print, &function).first->second;
       if (outcome.takes_any_sizes && outcome.heir != &function)
         Widen(*outcome.heir, function);

@@ -29,16 +29,19 @@ bool DeclareMissingModules(ir::Program& program) {
     needed.push_back(ParentOf(module.path));
   }
   for (const auto& function : program.functions) {
-    for (const ir::ModuleCall& call : function->calls) needed.push_back(call.path);
+    for (const ir::ModuleCall& call : function->calls)
+      needed.push_back(call.path);
   }
-  for (const ir::WeightKey& key : program.keys) needed.push_back(ParentOf(key.key));
+  for (const ir::WeightKey& key : program.keys)
+    needed.push_back(ParentOf(key.key));
   for (std::string& path : needed) {
     for (; known.insert(path).second; path = ParentOf(path)) {
       // Before any descendant that is there, or else after its last sibling.
       auto place = std::ranges::find_if(modules, [&](const auto& module) {
         return ir::IsUnder(module.path, path);
       });
-      for (auto at = modules.end(); place == modules.end() && at != modules.begin(); --at) {
+      for (auto at = modules.end();
+           place == modules.end() && at != modules.begin(); --at) {
         if (!ir::IsUnder(std::prev(at)->path, ParentOf(path))) continue;
         place = at;
         break;

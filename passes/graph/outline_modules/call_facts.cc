@@ -84,11 +84,10 @@ void Answer(const Question& question, const CallRun& run,
   for (ir::Facts::Bound& bound : bounds) {
     Symbols own;
     ir::AddSymbols(bound.sum, own);
-    const bool is_any_size = bound.sum.symbol() &&
-                             sizes.contains(*bound.sum.symbol()) &&
-                             bound.range.low == 0 &&
-                             bound.range.high == INT64_MAX &&
-                             bound.excluded.empty();
+    const bool is_any_size =
+        bound.sum.symbol() && sizes.contains(*bound.sum.symbol()) &&
+        bound.range.low == 0 && bound.range.high == INT64_MAX &&
+        bound.excluded.empty();
     if (!is_any_size && std::ranges::includes(symbols, own) &&
         seen.emplace(bound.sum.ToString(), bound.range.low).second) {
       known.bounds.push_back(std::move(bound));

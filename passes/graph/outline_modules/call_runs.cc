@@ -83,7 +83,8 @@ void WidenCompounds(ir::Function& function) {
     const ModuleCall* common = node->origin.call;
     for (const auto& region : node->regions()) {
       for (const Node* inner : region->nodes()) {
-        if (inner == &region->yield() || ir::IsWithin(inner->origin.call, common))
+        if (inner == &region->yield() ||
+            ir::IsWithin(inner->origin.call, common))
           continue;
         ir::NoteFusion(*node, *inner);
         common = ir::CommonCaller(common, inner->origin.call);

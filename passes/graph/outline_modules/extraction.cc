@@ -67,9 +67,9 @@ class Extraction {
     own_->index = 0;
     for (size_t i = 0; i < leaves_.size(); ++i) {
       const bool is_argument = i < arguments_.size();
-      call_.leaves[i] = ir::WeakValue(is_argument
-                                          ? site.operand(i).value()
-                                          : site.result(i - arguments_.size()));
+      call_.leaves[i] =
+          ir::WeakValue(is_argument ? site.operand(i).value()
+                                    : site.result(i - arguments_.size()));
       if (is_argument)
         own_->leaves[i] = ir::WeakValue(callee_.body().arguments()[i]);
     }
@@ -95,7 +95,8 @@ class Extraction {
     absl::flat_hash_set<const Value*> seen = {nullptr};
     seen.insert(arguments_.begin(), arguments_.end());
     auto need = [&](Value* value) {
-      if (seen.insert(value).second && !IsInside(value)) inputs.push_back(value);
+      if (seen.insert(value).second && !IsInside(value))
+        inputs.push_back(value);
     };
     for (Node* node : row_) {
       for (const Node* each : WholeOf(*node)) each->ForEachInput(need);
@@ -132,10 +133,12 @@ class Extraction {
     build_numbers();
     // An inner call's arguments must be there when it begins.
     for (const ModuleCall* each : inner) {
-      for (const ir::WeakValue& leaf : each->leaves) take_if_missing(leaf.get());
+      for (const ir::WeakValue& leaf : each->leaves)
+        take_if_missing(leaf.get());
     }
     for (Node* node : row_) {
-      for (const Node* each : WholeOf(*node)) each->ForEachInput(take_if_missing);
+      for (const Node* each : WholeOf(*node))
+        each->ForEachInput(take_if_missing);
       const Node& copy = copier_.CopyBefore(*node, end);
       if (numbers.empty() || node->origin.call != &call_) continue;
       std::ranges::for_each(copy.results(), offer);
@@ -172,7 +175,8 @@ class Extraction {
     Operand::List same, foreign;
     for (size_t i = arguments_.size(); i < leaves_.size(); ++i) {
       Value* outer = OuterNameOf(leaves_[i], /*sees_past_twins=*/false);
-      const auto earlier = std::ranges::find(leaves_, outer ? outer : leaves_[i]);
+      const auto earlier =
+          std::ranges::find(leaves_, outer ? outer : leaves_[i]);
       const auto index = static_cast<int64_t>(i);
       if (earlier - leaves_.begin() < index) {
         same.emplace_back(
@@ -227,7 +231,8 @@ class Extraction {
         give(number);
       }
     }
-    for (const auto& [value, heir] : replacements) value->ReplaceAllUsesWith(heir);
+    for (const auto& [value, heir] : replacements)
+      value->ReplaceAllUsesWith(heir);
   }
 
   std::vector<Value*> FindOutputs(const NumberBuilder::Known& given) const {

@@ -25,8 +25,7 @@ void NumberBuilder::AddSource(ir::Value* value) {
 ir::Value* NumberBuilder::Build(ir::Value& number) {
   ir::Value* built = Rebuild(&number, 0).value_or(Operand()).value();
   for (ir::Node* node : std::views::reverse(std::exchange(made_, {}))) {
-    if (!node->HasUsedResults() && built != node->result())
-      node->Erase();
+    if (!node->HasUsedResults() && built != node->result()) node->Erase();
   }
   return built;
 }
@@ -41,7 +40,8 @@ NumberBuilder::Built NumberBuilder::Rebuild(const Operand& number, int depth) {
   if (Built sum = FromSum(value->type().int_value())) return sum;
   const ir::Node* node = value->node();
   if (node == nullptr || !node->primitive() || depth == kMaxDepth ||
-      node->primitive() == Primitive::kSize || node->primitive() >= Primitive::kList) {
+      node->primitive() == Primitive::kSize ||
+      node->primitive() >= Primitive::kList) {
     return std::nullopt;
   }
   std::vector<Operand> operands;

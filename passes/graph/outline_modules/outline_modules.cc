@@ -82,14 +82,15 @@ class Outliner {
       if (IsOwnCall(function, &call) || runs.contains(&call)) continue;
       // Its code now counts as its caller's.
       if (!call.metadata.contains(note::kAnySizes)) looking.insert(call.parent);
-      const auto module = std::ranges::find(program_.modules, call.path,
-                                            &ir::ModuleInfo::path);
+      const auto module =
+          std::ranges::find(program_.modules, call.path, &ir::ModuleInfo::path);
       if (module == program_.modules.end() ||
           call.metadata.contains(note::kUnfinished)) {
         continue;
       }
       module->metadata[ir::module_note::kInlined] =
-          is_rewritten ? "a pass has removed it, or fused it with its neighbours"
+          is_rewritten
+              ? "a pass has removed it, or fused it with its neighbours"
           : with_nodes.contains(&call)
               ? "its paths end in unlike results, so its caller's code is "
                 "recorded inside its branches"
@@ -110,7 +111,8 @@ class Outliner {
     const CallRuns runs = outlining::FindRuns(function);
     std::vector<ModuleCall*> outermost;
     absl::flat_hash_map<const ModuleCall*, const ModuleCall*> holders;
-    absl::flat_hash_map<const ModuleCall*, std::vector<const ModuleCall*>> inner;
+    absl::flat_hash_map<const ModuleCall*, std::vector<const ModuleCall*>>
+        inner;
     for (ModuleCall& call : function.calls) {
       if (const ModuleCall* holder = holders[call.parent]) {
         inner[holders[&call] = holder].push_back(&call);

@@ -42,9 +42,9 @@ bool Remove(Node& node) {
   }
   if (node.IsOperator(ir::kRequiresGrad))
     return node.results().size() == 1 && AnswerNo(node);
-  const bool is_idle = node.results().empty() &&
-                       (node.IsOperator(ir::kRefuseGradient) ||
-                        node.IsOperator(ir::kSetRequiresGrad));
+  const bool is_idle =
+      node.results().empty() && (node.IsOperator(ir::kRefuseGradient) ||
+                                 node.IsOperator(ir::kSetRequiresGrad));
   if (is_idle) node.Erase();
   return is_idle;
 }

@@ -20,7 +20,8 @@ using ir::Value;
 std::pair<Node*, size_t> CarrierOf(const Value& value) {
   Node* node = value.node() ? value.node() : value.region().owner();
   if (node == nullptr || node->regions().empty()) return {nullptr, 0};
-  const auto& peers = value.node() ? node->results() : value.region().arguments();
+  const auto& peers =
+      value.node() ? node->results() : value.region().arguments();
   return {node, std::ranges::find(peers, &value) - peers.begin()};
 }
 
@@ -55,7 +56,8 @@ class Finder {
       }
     }
     for (const ModuleCall* known : std::vector(order_)) {
-      for (const ModuleCall* call : order_) Imitate(calls_[known], calls_[call]);
+      for (const ModuleCall* call : order_)
+        Imitate(calls_[known], calls_[call]);
     }
     for (const auto& [call, found] : calls_) {
       if (found.value != nullptr && found.is_in_a_row &&
@@ -84,14 +86,16 @@ class Finder {
   }
 
   std::optional<bool> Assigns(const ModuleCall& call) const {
-    const std::string name = state_.substr(0, state_.find('#')).substr(owner_.size() + 1);
+    const std::string name =
+        state_.substr(0, state_.find('#')).substr(owner_.size() + 1);
     // A change inside a container does not show among the attributes.
     if (!call.metadata.contains(ir::call_note::kAssigns) ||
         name.find_first_of(".[") != name.npos) {
       return std::nullopt;
     }
-    return std::ranges::count(ir::ListIn(call.metadata, ir::call_note::kAssigns),
-                              ir::Operand(name)) > 0;
+    return std::ranges::count(
+               ir::ListIn(call.metadata, ir::call_note::kAssigns),
+               ir::Operand(name)) > 0;
   }
 
   void FindCalls(const ir::Region& region) {
@@ -104,7 +108,8 @@ class Finder {
       Call& call = calls_[record];
       if (call.record == nullptr) order_.push_back(call.record = record);
       // Early guards and sizes stand apart from the rest.
-      call.is_in_a_row &= call.nodes.empty() || &call.nodes[0]->parent() == &region ||
+      call.is_in_a_row &= call.nodes.empty() ||
+                          &call.nodes[0]->parent() == &region ||
                           call.nodes[0]->parent().owner() == nullptr;
       if (!call.nodes.empty() && call.after != *at) call.nodes.clear();
       call.nodes.push_back(*at);
@@ -131,7 +136,8 @@ class Finder {
     }
   }
 
-  static std::optional<int> ArgumentIndex(const ModuleCall& call, const Value* value) {
+  static std::optional<int> ArgumentIndex(const ModuleCall& call,
+                                          const Value* value) {
     for (int i = 0; i < call.arguments.CountLeaves(); ++i) {
       if (call.leaves[i].get() == value) return i;
     }
@@ -143,21 +149,24 @@ class Finder {
   static void Imitate(const Call& known, Call& call) {
     if (known.value == nullptr || call.value != nullptr) return;
     const Node* maker = known.value->node();
-    if (const std::optional<int> index = ArgumentIndex(*known.record, known.value)) {
+    if (const std::optional<int> index =
+            ArgumentIndex(*known.record, known.value)) {
       if (call.record->arguments == known.record->arguments)
         call.value = call.record->leaves[*index].get();
       return;
     }
     auto alike = [&](const Call& among) {
       std::vector<Node*> nodes = among.nodes;
-      std::erase_if(nodes, [&](Node* node) { return !AreTheSameStep(*node, *maker); });
+      std::erase_if(nodes,
+                    [&](Node* node) { return !AreTheSameStep(*node, *maker); });
       return nodes;
     };
     const std::vector<Node*> theirs = alike(known), ours = alike(call);
     if (theirs.empty() || ours.size() != theirs.size()) return;
     const auto& results = maker->results();
-    call.value = ours[std::ranges::find(theirs, maker) - theirs.begin()]->result(
-        std::ranges::find(results, known.value) - results.begin());
+    call.value =
+        ours[std::ranges::find(theirs, maker) - theirs.begin()]->result(
+            std::ranges::find(results, known.value) - results.begin());
   }
 
   const std::string& state_;
@@ -172,7 +181,8 @@ class Finder {
 // Whether all that `user` does with `value` is hand it to one of `carriers`.
 bool OnlyHandsOn(Node& user, Value* value,
                  const absl::flat_hash_set<const Value*>& carriers) {
-  Node* carrier = user.kind() == NodeKind::kYield ? user.parent().owner() : &user;
+  Node* carrier =
+      user.kind() == NodeKind::kYield ? user.parent().owner() : &user;
   if (carrier == nullptr || carrier->regions().empty() ||
       std::ranges::count(SourcesOf(*carrier), &user) == 0) {
     return false;
@@ -220,7 +230,8 @@ void RemoveIdleCarriers(ir::Function& function,
   std::vector<std::pair<Node*, std::vector<bool>>> too_wide;
   for (Node* node : ir::CollectPostOrder(function.body())) {
     std::vector<bool> keep;
-    for (const Value* result : node->results()) keep.push_back(!carriers.contains(result));
+    for (const Value* result : node->results())
+      keep.push_back(!carriers.contains(result));
     if (std::ranges::count(keep, false) == 0) continue;
     for (Node* source : SourcesOf(*node)) {
       for (size_t i = 0; i < source->operands().size(); ++i) {

@@ -12,7 +12,8 @@ namespace wick::restoring {
 // A guess at what the calls of a state's owner leave in it.
 struct Assignments {
   // By the node that follows the call.
-  absl::flat_hash_map<const ir::Node*, std::pair<const ir::ModuleCall*, ir::Value*>>
+  absl::flat_hash_map<const ir::Node*,
+                      std::pair<const ir::ModuleCall*, ir::Value*>>
       before;
   // The results and the carried values that hand the state on between them.
   absl::flat_hash_set<const ir::Value*> carriers;

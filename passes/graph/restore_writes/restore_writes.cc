@@ -85,10 +85,12 @@ class StateWalk {
 
   void PlanReads(Node& node, const ModuleCall* call, const ModuleCall* previous,
                  const Content& content) {
-    auto plan = [&](Value* value, const ModuleCall* reader, const ModuleCall* taker) {
+    auto plan = [&](Value* value, const ModuleCall* reader,
+                    const ModuleCall* taker) {
       if (content.names.contains(value) && IsSubmodule(reader) &&
           !IsMadeIn(*value, reader) && !IsPassedTo(reader, value) &&
-          (reads.empty() || reads.back().place != &node || reads.back().value != value)) {
+          (reads.empty() || reads.back().place != &node ||
+           reads.back().value != value)) {
         reads.push_back({&node, value, reader, taker});
       }
     };
@@ -106,7 +108,8 @@ class StateWalk {
       is_sound_ &= content.is_as_before;
       content.names.insert(node.result());
     } else if (node.kind() == NodeKind::kWriteState && is_access) {
-      if (!content.is_as_before && content.names.contains(node.operand(0).value()))
+      if (!content.is_as_before &&
+          content.names.contains(node.operand(0).value()))
         idle_writes.push_back(&node);
       content = {{}, true, content.is_reached};
       if (const Value* value = node.operand(0).value()) content.names = {value};
@@ -140,7 +143,8 @@ class StateWalk {
 
   static Content Common(Content a, const Content& b) {
     if (!a.is_reached || !b.is_reached) return a.is_reached ? a : b;
-    absl::erase_if(a.names, [&](const Value* name) { return !b.names.contains(name); });
+    absl::erase_if(a.names,
+                   [&](const Value* name) { return !b.names.contains(name); });
     a.is_as_before &= b.is_as_before;
     return a;
   }
@@ -175,7 +179,8 @@ class StateWalk {
       idle_writes.resize(write_count);
     }
     for (size_t i = 0; i < carried.size(); ++i) {
-      if (content.names.contains(carried[i])) content.names.insert(loop.result(i));
+      if (content.names.contains(carried[i]))
+        content.names.insert(loop.result(i));
     }
   }
 
@@ -209,7 +214,8 @@ void Insert(const StateWalk::Read& read, const std::string& name,
   const ir::Type& type = read.value->type();
   Node* node = read.place->InsertBefore(NodeKind::kReadState, name, {});
   node->origin = origin;
-  if (declared.kind() == ir::Type::Kind::kOptional && type.kind() != declared.kind()) {
+  if (declared.kind() == ir::Type::Kind::kOptional &&
+      type.kind() != declared.kind()) {
     node = read.place->InsertBefore(NodeKind::kPrimitive, "unwrap",
                                     {node->AddResult(declared)});
     node->origin = origin;
@@ -218,7 +224,8 @@ void Insert(const StateWalk::Read& read, const std::string& name,
   value->set_name(name.substr(name.find_last_of(".#") + 1));
   if (read.taker == nullptr) return ReplaceIn(*read.place, read.value, value);
   for (Node* user : read.value->users()) {
-    if (ir::IsWithin(user->origin.call, read.taker)) ReplaceIn(*user, read.value, value);
+    if (ir::IsWithin(user->origin.call, read.taker))
+      ReplaceIn(*user, read.value, value);
   }
   for (ModuleCall& call : node->parent().function().calls) {
     for (ir::WeakValue& leaf : call.leaves) {
@@ -257,7 +264,8 @@ void RemoveUnusedReads(ir::Function& function) {
     for (const ir::WeakValue& leaf : call.leaves) leaves.insert(leaf.get());
   }
   auto is_read = [](const Value* value) {
-    return value && value->node() && value->node()->kind() == NodeKind::kReadState;
+    return value && value->node() &&
+           value->node()->kind() == NodeKind::kReadState;
   };
   std::vector<Node*> nodes = ir::CollectPostOrder(function.body());
   std::ranges::reverse(nodes);
@@ -281,7 +289,8 @@ absl::StatusOr<bool> RestoreWrites(ir::Program& program) {
     }
     bool has_moved = false;
     for (const auto& [name, state] : program.states) {
-      if (!name.starts_with('#')) has_moved |= Restore(program, *function, name);
+      if (!name.starts_with('#'))
+        has_moved |= Restore(program, *function, name);
     }
     if (has_moved) RemoveUnusedReads(*function);
     changed |= has_moved;
@@ -289,7 +298,8 @@ absl::StatusOr<bool> RestoreWrites(ir::Program& program) {
   return changed;
 }
 
-WICK_REGISTER_REGROUPING_PASS("restore_writes", RestoreWrites,
-                              "Moves reads and writes of state to their modules.");
+WICK_REGISTER_REGROUPING_PASS(
+    "restore_writes", RestoreWrites,
+    "Moves reads and writes of state to their modules.");
 
 }  // namespace wick

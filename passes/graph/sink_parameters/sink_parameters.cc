@@ -25,7 +25,8 @@ class Sinker {
     for (auto& function : program.functions) {
       callees_[function->name()].function = &function;
       for (const Node* node : ir::CollectPreOrder(function->body())) {
-        if (node->kind() == NodeKind::kCall) ++callees_[node->name()].site_count;
+        if (node->kind() == NodeKind::kCall)
+          ++callees_[node->name()].site_count;
       }
     }
   }
@@ -62,7 +63,8 @@ class Sinker {
     if (param == nullptr || param->kind() != NodeKind::kParam || !call)
       return nullptr;
     if (ir::HasSignature(*call))
-      return std::cmp_less(index, call->arguments.CountLeaves()) ? nullptr : param;
+      return std::cmp_less(index, call->arguments.CountLeaves()) ? nullptr
+                                                                 : param;
     // Without a signature, a module is taken to have been given all others.
     const auto keys = keys_.find(param->name());
     const bool is_own =
@@ -80,7 +82,8 @@ class Sinker {
     if (std::ranges::none_of(params, std::identity())) return;
     auto slim = std::make_unique<ir::Function>(callee->name());
     ir::NodeCopier copier;
-    for (const ir::ModuleCall& call : callee->calls) copier.CopyCall(call, *slim);
+    for (const ir::ModuleCall& call : callee->calls)
+      copier.CopyCall(call, *slim);
     std::vector<ir::Operand> operands;
     for (size_t i = 0; i < params.size(); ++i) {
       const ir::Value* before = callee->body().arguments()[i];
@@ -89,7 +92,8 @@ class Sinker {
         operands.push_back(site.operand(i));
         after = slim->body().AddArgument(before->type());
       } else {
-        Node* param = slim->body().Append(NodeKind::kParam, params[i]->name(), {});
+        Node* param =
+            slim->body().Append(NodeKind::kParam, params[i]->name(), {});
         param->origin = {params[i]->origin.location,
                          slim->calls.empty() ? nullptr : &slim->calls.front()};
         param->metadata = params[i]->metadata;
@@ -101,7 +105,8 @@ class Sinker {
     copier.CopyBody(*callee, *slim);
     callee = std::move(slim);
     site.set_operands(std::move(operands));
-    for (Node* param : absl::flat_hash_set<Node*>(params.begin(), params.end())) {
+    for (Node* param :
+         absl::flat_hash_set<Node*>(params.begin(), params.end())) {
       if (param != nullptr && !param->HasUsedResults()) param->Erase();
     }
     changed_ = true;

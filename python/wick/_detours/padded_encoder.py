@@ -1,7 +1,8 @@
 """Gives `nn.TransformerEncoder`'s results without the nested tensors that it uses.
 
 Without gradients, it drops the padding if each row has all of it at the end. The layers
-then see only real positions, and the padded ones come back as zeros.
+then see only real positions, and the padded ones come back as zeros. Whether a call
+needs gradients is left to the program to ask.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import torch
 from torch import nn
 
 from wick import _C
+from wick._detours import fused_attention
 from wick._detours.redirection import attribute_redirected
 from wick._errors import CaptureError
 
@@ -26,7 +28,7 @@ def _may_drop_padding(encoder: Any, src: Any, mask: Any, padding: Any) -> bool:
         and src.dim() == 3
         and getattr(encoder, "use_nested_tensor", False)
         and not encoder.layers[0].training
-        and torch.backends.mha.get_fastpath_enabled()
+        and fused_attention.is_enabled()
         and not torch.is_autocast_enabled()
         and not (getattr(encoder, "mask_check", True) and torch.compiler.is_compiling())
     )
@@ -52,12 +54,16 @@ def _densely(
     is_padding = padding != 0
     lengths = is_padding.logical_not().sum(1, keepdim=True)
     dropped = torch.arange(src.size(1), device=src.device) >= lengths
+    asked = [src, *encoder.layers[0].parameters()]
+    keeps_all = torch.ops.wick.requires_grad(asked, True)
+    hides = True if padding.dtype is torch.bool else -torch.inf
     if getattr(encoder, "mask_check", True):
-        dropped = dropped & (dropped == is_padding).all()
-        hides = True if padding.dtype is torch.bool else -torch.inf
+        dropped = dropped & (dropped == is_padding).all() & ~keeps_all
         padding = padding.masked_fill(dropped, hides)
     else:
-        padding = dropped
+        instead = torch.zeros_like(padding).masked_fill(dropped, hides)
+        padding = torch.where(keeps_all, padding, instead)
+        dropped = dropped & ~keeps_all
     dropped = dropped.unsqueeze(-1)
     states = src.masked_fill(dropped, 0)  # A NaN there must not spread.
     for layer in encoder.layers:
@@ -96,7 +102,7 @@ def _detoured(instead: Callable[..., Any]) -> contextlib.AbstractContextManager[
     return attribute_redirected(nn.TransformerEncoder, "forward", detour)
 
 
-def as_without_gradients() -> contextlib.AbstractContextManager[None]:
+def densely() -> contextlib.AbstractContextManager[None]:
     return _detoured(_densely)
 
 

@@ -412,6 +412,13 @@ class Description:
                 ways = [flag for flag in flags if key in tables[f"{name}_{flag}"]]
                 self._note(f"the options of {own}", str(ways))
                 self._add(own, hook)
+            # A program holds only whether there are any, to refuse their gradients.
+            name = f"{prefix}_backward_{kind}"
+            hooks, own = tables[name], self._unique(f"{label}.{name}")
+            keys = self._state_keys(own, hooks)
+            self._watch(own, hooks, keys)
+            if hooks.keys() - keys:
+                self._note(f"the table of backward {words} of {label}", "in use")
 
 
 class _Owner:

@@ -182,6 +182,15 @@ def _contents_of(value: Any) -> Any:
     return list(map(id, value)) if type(value) in (list, set) else None
 
 
+def _as_parameter(tensor: torch.Tensor) -> torch.Tensor:
+    """A new object, through which gradients still reach `tensor`."""
+    if not (tensor.requires_grad and torch.is_grad_enabled()):
+        return torch.nn.Parameter(tensor, False)
+    alias = tensor.view_as(tensor)
+    alias.__class__ = torch.nn.Parameter
+    return alias
+
+
 class Unpacker:
     def __init__(self, named: dict[str, Any], tensors: list[torch.Tensor]) -> None:
         self.objects: list[Any] = []
@@ -230,7 +239,7 @@ class Unpacker:
             case ["tensor", index]:
                 return self._add(self._tensors[index])
             case ["parameter", index]:
-                return self._add(torch.nn.Parameter(self._tensors[index], False))
+                return self._add(_as_parameter(self._tensors[index]))
             case ["array", index]:
                 return self._add(self._tensors[index].numpy())
             case ["object", name, items, attributes]:

@@ -235,7 +235,9 @@ def call_module(link: Link, index: int, args: Any, kwargs: Any) -> Any:
     if isinstance(call, _Call) and native.accepts(call.index, *given):
         leaves = masks.off(native.bind_arguments(call.index, *given))
         operands = leaves + call.operands[len(leaves) :]
-        is_changed = any(a is not b for a, b in zip(operands, call.operands, strict=True))
+        is_changed = any(
+            a is not b for a, b in zip(operands, call.operands, strict=True)
+        )
         if is_changed and call.run.is_foreign(index):
             call.run.is_altered = True
             native.check_kinds(call.index, _plain(operands, False), None)

@@ -1,0 +1,1 @@
+"""Records what a model does to autograd, which its operators do not show."""
