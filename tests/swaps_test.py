@@ -80,6 +80,10 @@ def test_a_model_that_compares_such_a_result_with_is_stays_right():
     model, x = Does(forward, step=nn.Identity()), torch.ones(2)
     tree = tree_of(model, x)
     assert_close(tree(-x), model(-x))
+    with pytest.raises(wick.Error, match="runs no operator"):
+        tree.step = nn.Tanh()
+
+    tree = tree_of(Does(forward, step=nn.ReLU(inplace=True)), x)
     tree.step = nn.Tanh()
     with pytest.raises(wick.Error, match="the very same value"):
         tree(x)

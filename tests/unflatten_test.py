@@ -298,13 +298,13 @@ def test_a_weight_from_the_parent_stays_an_argument():
 class Repeats(nn.Module):
     def __init__(self):
         super().__init__()
-        self.block = Block()
+        self.stem, self.block = nn.Linear(4, 4), Block()
         self.alias = self.block
 
     def forward(self, x, mask):
-        first = self.block(x)["y"].flatten(1)
-        second = self.alias(first, mask)["y"].flatten(1)
-        return self.block(second)["mean"]
+        first = self.block(self.stem(x))["y"].flatten(1)
+        second = self.block(first)["y"].flatten(1)
+        return self.alias(second, mask)["mean"]
 
 
 def test_repeated_calls_pick_their_graph_by_their_arguments():
@@ -448,8 +448,8 @@ def test_an_adapter_takes_arguments_of_another_structure(capsys):
         assert tree({"b": x, "a": x * 3}).tolist() == [2, 2]
     assert adapter.seen == (2, 2, {"version": 2})
     assert capsys.readouterr().out.count("Adapting") == 1
-    with pytest.raises(TypeError, match="gives 3 values"):
-        tree(x, x, x)
+    with pytest.raises(TypeError, match="gives 0 values"):
+        tree()
     with pytest.raises(TypeError, match="must be a list"):
         wick.unflatten(program)({"b": x, "a": x})
 
@@ -481,7 +481,7 @@ def test_an_error_names_its_module_and_its_line(tree):
     with pytest.raises(wick.InputError) as error:
         tree.head(randn(2, 9))
     assert "aten.linear" in str(error.value)
-    assert line_of(Net, "self.head(") in str(error.value)
+    assert line_of(Net.forward, "self.head(") in str(error.value)
 
 
 def test_a_change_of_mode_is_refused_where_it_matters():

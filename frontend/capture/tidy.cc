@@ -119,7 +119,10 @@ void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
   };
   for (const Node* node : nodes) need(node->origin.call);
   for (const ModuleCall& call : function.calls) {
-    if (!aliases.contains(&call)) need(&call);
+    // One with no nodes may be of a path that is gone, along with its values.
+    if (!aliases.contains(&call) &&
+        std::ranges::all_of(call.leaves, &ir::WeakValue::get))
+      need(&call);
   }
   std::deque<ModuleCall> kept;
   absl::flat_hash_map<const ModuleCall*, ModuleCall*> moved = {

@@ -252,6 +252,7 @@ class ModuleTree:
     def check_exit(
         self, site: int, operands: list[Any], results: list[Any], sizes: bool, /
     ) -> None: ...
+
 def keys_of_backwards(program: Program, /) -> set[str]: ...
 def with_backwards(
     program: Program,

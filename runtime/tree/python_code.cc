@@ -248,26 +248,40 @@ class RunnableWriter final : public Writer {
   int count_ = 0;
 };
 
+std::string SpellConstant(const ir::Operand& constant) {
+  return Spell(constant, [](const Value*) { return std::string(); });
+}
+
 // `tree` as Python, with the next of `leaves` for each of its own.
 std::string Nest(const Tree& tree, std::span<const std::string>& leaves) {
   if (tree.kind == Tree::Kind::kLeaf)
     return std::exchange(leaves, leaves.subspan(1))[0];
-  auto constant = [](const ir::Operand& operand) {
-    return Spell(operand, [](const Value*) { return std::string(); });
-  };
-  if (!tree.is_container()) return constant(tree.constant);
+  if (!tree.is_container()) return SpellConstant(tree.constant);
   const bool has_keys = tree.kind > Tree::Kind::kList;
   Parts parts;
   for (size_t i = 0; i < tree.children.size(); ++i) {
     parts.push_back(
         absl::StrCat(ir::IsRepeated(tree) ? "*" : "",
-                     has_keys ? constant(tree.keys.at(i)) + ": " : "",
+                     has_keys ? SpellConstant(tree.keys.at(i)) + ": " : "",
                      Nest(tree.children[i], leaves)));
   }
   if (has_keys) return absl::StrCat("{", Commas(parts), "}");
   if (tree.kind == Tree::Kind::kList)
     return absl::StrCat("[", Commas(parts), "]");
   return absl::StrCat("(", Commas(parts), parts.size() == 1 ? ",)" : ")");
+}
+
+void AddWaysToLeaves(const Tree& tree, const std::string& whole, Parts& ways) {
+  if (tree.kind == Tree::Kind::kLeaf) ways.push_back(whole);
+  for (size_t i = 0; i < tree.children.size(); ++i) {
+    const std::string key = tree.kind <= Tree::Kind::kList
+                                ? absl::StrCat(i)
+                                : SpellConstant(tree.keys.at(i));
+    AddWaysToLeaves(
+        tree.children[i],
+        ir::IsRepeated(tree) ? whole : absl::StrCat(whole, "[", key, "]"),
+        ways);
+  }
 }
 
 // What the tree does not hold comes after it.
@@ -318,6 +332,7 @@ class ReadableWriter final : public Writer {
   std::string NewName(const Value& value) override {
     const Node* node = value.node();
     if (!value.name().empty() || node == nullptr) return Unique(value.name());
+    if (node->name().empty()) return Unique("joined");
     const Parts words =
         absl::StrSplit(node->name().substr(0, node->name().find('@')), '.');
     return Unique(node->kind() == NodeKind::kOperator ? words.at(1)
@@ -380,10 +395,21 @@ class ReadableWriter final : public Writer {
         absl::StrCat(Reach(layout_.PathOf(site.module)),
                      graph == 0 ? "" : absl::StrCat(".forward_", graph), "(",
                      Commas(parts), ")");
-    if (site.result.kind == Tree::Kind::kLeaf || node.results().empty())
+    if (!site.result.is_container())
       return Assign(node, call, /*unpacks=*/false);
-    Line(absl::StrCat(NestAll(site.result, Define(node.results())), " = ",
-                      call));
+    const std::string whole = Unique("result");
+    Line(absl::StrCat(whole, " = ", call));
+    Parts leaves;
+    AddWaysToLeaves(site.result, whole, leaves);
+    for (size_t i = leaves.size(); i < node.results().size(); ++i)
+      leaves.push_back(absl::StrCat(whole, "._captures[",
+                                    i - site.result.CountLeaves(), "]"));
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      const Value* result = node.result(i);
+      if (result->is_used())
+        Line(absl::StrCat(Define(result), Annotation(*result), " = ",
+                          leaves[i]));
+    }
   }
 
   void WriteOutward(const Node& node) override {

@@ -97,6 +97,8 @@ std::string SpellPrimitive(const ir::Node& node,
 
 std::string SpellOperator(const ir::Node& node,
                           std::vector<std::string> parts) {
+  if (node.IsOperator("aten.item.default") && parts.size() == 1)
+    return parts[0] + ".item()";
   std::string text = "torch.ops";
   for (std::string_view step : absl::StrSplit(node.name(), '.')) {
     text = IsIdentifier(step)

@@ -15,10 +15,13 @@ class _Bound(Exception):
 
 
 class _AnyLeaf:
-    """In a list of any length, it stands for one item."""
+    """In a list of any length, it stands for `count` items."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
 
     def __len__(self) -> int:
-        return 1
+        return self._count
 
     def __getitem__(self, index: int) -> "_AnyLeaf":
         return self
@@ -36,9 +39,9 @@ def _fits(link: Link, method: str, args: Any, kwargs: Any) -> bool:
     return False
 
 
-def _example_of(link: Link, method: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _example_of(link: Link, method: str, count: int = 1) -> tuple[Any, dict[str, Any]]:
     def build(tree: Any) -> Any:
-        return tree.unflatten([_AnyLeaf() for _ in tree.paths("")], {})
+        return tree.unflatten([_AnyLeaf(count) for _ in tree.paths("")], {})
 
     if (example := link.native.example(method)) is not None:
         args, kwargs = build(example)
@@ -56,8 +59,12 @@ def adapted(root: Any, method: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     link: Link = root._wick_link
     if _fits(link, method, args, kwargs):
         return args, kwargs
-    target = pytree.tree_structure(_example_of(link, method))
     values, given = pytree.tree_flatten((args, kwargs))
+    # A list of any length takes up as many of the values as it can.
+    one, two = (pytree.tree_structure(_example_of(link, method, n)) for n in (1, 2))
+    per_item = two.num_leaves - one.num_leaves
+    count = 1 + max(len(values) - one.num_leaves, 0) // per_item if per_item else 1
+    target = pytree.tree_structure(_example_of(link, method, count))
     if not vars(root).get("_wick_has_adapted"):
         print(f"Adapting arguments of the structure {given} to that of the example.")
         root._wick_has_adapted = True
