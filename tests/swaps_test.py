@@ -393,3 +393,32 @@ def test_a_pass_that_has_looked_into_a_module_keeps_it_from_being_swapped(forwar
     tree = tree_of(Does(forward, sub=sub), randn(2, 2), pipeline="cleanup")
     with pytest.raises(wick.Error, match="fused"):
         tree.sub = nn.Sigmoid()
+
+
+def test_a_size_that_depends_on_data_is_known_on_every_path():
+    def inner(self, x):
+        return x * 2 if x.size(0) > 3 else x * 5
+
+    def forward(self, x):
+        kept = x[x > 0]
+        y = None if kept.size(0) <= 3 else kept
+        return x if y is None else self.inner(y + 0)
+
+    tree = tree_of(Does(forward, inner=Does(inner)), torch.ones(2))
+    assert tree.inner(torch.ones(9)).sum() == 18
+    with pytest.raises(wick.InputError, match=">= 4"):
+        tree.inner(torch.ones(2))
+
+
+def test_a_backbone_that_branches_and_returns_a_model_output_is_replaced():
+    from transformers.modeling_outputs import BaseModelOutput
+
+    def backbone(self, x):
+        return BaseModelOutput(x[x > 0] if x.sum() > 0 else -x)
+
+    def forward(self, x):
+        return self.backbone(x).last_hidden_state * 2
+
+    model = Does(forward, backbone=Does(backbone))
+    new = Does(lambda _, x: BaseModelOutput(x.sin()))
+    assert_swap_works(model, "backbone", new, randn(2), randn(5))

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "frontend/capture/journal.h"
 #include "frontend/capture/path_merging.h"
+#include "frontend/capture/run_symbols.h"
 #include "frontend/capture/stand_ins.h"
 
 namespace wick::capture {
@@ -94,7 +95,9 @@ std::vector<IValue> ControlFlow::Join(const std::vector<PathPtr>& paths,
   std::vector<PathPtr> all = paths;
   all.insert(all.end(), raising.begin(), raising.end());
   std::vector<Run> runs;
+  RunSymbols symbols;
   for (const PathPtr& path : all) {
+    if (!runs.empty()) symbols.Add(*path);
     ExplainGuards(*path, reason);
     runs.push_back({path->region, {}});
   }
@@ -111,6 +114,7 @@ std::vector<IValue> ControlFlow::Join(const std::vector<PathPtr>& paths,
   const std::vector<Output> outputs =
       MergeRuns(std::move(runs), types, trace_.path()->region->yield(),
                 recorder_.call_aliases());
+  symbols.Unify(*start, types);
   paths[0]->journal->Commit(trace_.path()->journal.get());
   for (const PathPtr& path : all) {
     path->region->owner()->Erase();

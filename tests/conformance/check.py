@@ -1,41 +1,67 @@
 """Runs the harness on a folder, and holds the verdicts against must_pass.txt.
 
-Usage: check.py FOLDER PIPELINE
+Each model is captured once. Its file is judged as a program and as a tree of modules,
+with and without `optimize`.
+
+Usage: check.py FOLDER
 """
 
-import json
+import argparse
+import functools
 import pathlib
-import subprocess
 import sys
 import tempfile
 
-HERE = pathlib.Path(__file__).parent
+import torch._dynamo  # noqa: F401  (slow, so loaded once, before the forks)
+
+import wick
+
+HERE = pathlib.Path(__file__).absolute().parent
+sys.path.insert(0, str(HERE))
+import run  # noqa: E402
 
 
-def run_harness(folder, pipeline):
-    with tempfile.NamedTemporaryFile() as results:
-        command = [sys.executable, HERE / "run.py", "--json", results.name]
-        if pipeline != "none":
-            command += ["--pipeline", pipeline]
-        # Its exit status asks that all cases pass, which is not the test here.
-        subprocess.run([*command, HERE / folder], check=False)
-        return {row["case"]: row["verdict"] for row in json.load(results)}
+def captured_once(path, module, args, kwargs, pipeline):
+    if not path.exists():
+        wick.capture(module, args, kwargs).save(path)
+    if not pipeline:
+        return wick.load(path)
+    wick.load(path).run_passes(pipeline).save("model.wick")
+    return wick.load("model.wick")
 
 
-def main(folder, pipeline):
+def judge(file):
+    """The first verdict that is no pass, with its reason; or else a pass."""
+    with tempfile.TemporaryDirectory() as folder:
+        kept = pathlib.Path(folder) / "captured.wick"
+        run.TOOLS["wick"] = functools.partial(captured_once, kept)
+        for tool in ("wick", "wick-tree"):
+            for pipeline in (None, "optimize"):
+                options = argparse.Namespace(
+                    pipeline=pipeline, verbose=False, timeout=600
+                )
+                verdict, reason, _ = run.judge_in_child(file, tool, options)
+                if verdict != "pass":
+                    return verdict, f"{tool}, {pipeline}: {reason}"
+    return "pass", ""
+
+
+def main(folder):
     lines = (HERE / "must_pass.txt").read_text().splitlines()
-    prefix = f"{folder}/"
-    required = {line.removeprefix(prefix) for line in lines if line.startswith(prefix)}
-    verdicts = run_harness(folder, pipeline)
-    faults = [f"{case} is missing" for case in required - verdicts.keys()]
-    for case, verdict in verdicts.items():
-        if verdict == "pass" and case not in required:
-            faults.append(f"{case} passes now: add it to must_pass.txt")
-        elif verdict != ("pass" if case in required else "refused"):
-            faults.append(f"{case}: {verdict}")
+    required = {line for line in lines if line.startswith(f"{folder}/")}
+    files = sorted((HERE / folder).rglob("*.py"))
+    names = [str(file.relative_to(HERE).with_suffix("")) for file in files]
+    faults = [f"{name} is missing" for name in required - set(names)]
+    for name, file in zip(names, files, strict=True):
+        verdict, reason = judge(file)
+        if verdict == "pass" and name not in required:
+            faults.append(f"{name} passes now: add it to must_pass.txt")
+        elif verdict != ("pass" if name in required else "refused"):
+            faults.append(f"{name}: {verdict} ({reason})")
     print("\n".join(faults))
-    return 1 if faults or not verdicts else 0
+    return 1 if faults or not names else 0
 
 
 if __name__ == "__main__":
+    sys.dont_write_bytecode = True
     sys.exit(main(*sys.argv[1:]))

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/module_calls.h"
+#include "ir/size_symbols.h"
 
 namespace wick::outlining {
 namespace {
@@ -74,6 +75,52 @@ void ReturnEarlyGuards(ir::Function& function) {
     node->MoveBefore(*start);
     for (const ModuleCall* outer = call->parent; outer; outer = outer->parent) {
       if (starts[outer] == start) starts[outer] = node;
+    }
+  }
+}
+
+// `copy` always is `kept`, so the symbols that they are born with are one too.
+void Unite(ir::Function& function, ir::Value& copy, ir::Value& kept) {
+  absl::flat_hash_map<std::string, ir::SizeExpr> heirs;
+  for (int d = 0; d < copy.type().rank(); ++d) {
+    const ir::SizeExpr &from = copy.type().sizes()[d],
+                       &to = kept.type().sizes()[d];
+    if (from.symbol() && to.symbol() && !from.SameAs(to))
+      heirs[*from.symbol()] = to;
+  }
+  copy.ReplaceAllUsesWith(&kept);
+  if (heirs.empty()) return;
+  auto rename = [&](ir::Value* value) {
+    value->set_type(ir::MapSizes(value->type(), [&](const ir::SizeExpr& size) {
+      return ir::Substitute(size, [&](const std::string& name) {
+        return heirs.contains(name) ? heirs.at(name)
+                                    : ir::SizeExpr::Symbol(name);
+      });
+    }));
+  };
+  for (const Node* node : ir::CollectPreOrder(function.body())) {
+    std::ranges::for_each(node->results(), rename);
+    for (const auto& region : node->regions())
+      std::ranges::for_each(region->arguments(), rename);
+  }
+}
+
+// An object that holds one tensor twice, as a ModelOutput does, is joined with
+// a result for each place.
+void UniteEqualResults(ir::Function& function) {
+  for (const Node* node : ir::CollectPostOrder(function.body())) {
+    if (node->kind() != NodeKind::kIf) continue;
+    const auto& thens = node->region(0).yield().operands();
+    const auto& elses = node->region(1).yield().operands();
+    for (size_t i = 0; i < std::min(thens.size(), elses.size()); ++i) {
+      for (size_t j = 0; j < i; ++j) {
+        if (thens[i] == thens[j] && elses[i] == elses[j] && thens[i].value() &&
+            elses[i].value() && node->result(i)->type().is_tensor() &&
+            node->result(i)->type().Accepts(node->result(j)->type())) {
+          Unite(function, *node->result(i), *node->result(j));
+          break;
+        }
+      }
     }
   }
 }
@@ -173,6 +220,7 @@ bool IsOwnCall(const ir::Function& function, const ModuleCall* call) {
 void GatherCalls(ir::Function& function) {
   LiftParams(function);
   ReturnEarlyGuards(function);
+  UniteEqualResults(function);
   WidenCompounds(function);
   Node& end = function.body().yield();
   end.origin.call = OwnCallAround(function, end.origin.call);
