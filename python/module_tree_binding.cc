@@ -172,6 +172,9 @@ py::object Text(const std::string& bytes) {
   return py::bytes(bytes).attr("decode")("utf-8", "replace");
 }
 
+// The metadata under which capture lists the names that a module has.
+constexpr const char* kAttributeNames = "attributes";
+
 py::list DescribeModules(const Tree& self) {
   py::list modules;
   for (const tree::ModuleLayout& module : self.layout().modules) {
@@ -182,14 +185,15 @@ py::list DescribeModules(const Tree& self) {
       const tree::Attribute& attribute = self.layout().attributes[index];
       attributes.append(py::make_tuple(
           index, attribute.name, attribute.kind ? NameOf(*attribute.kind) : "",
-          !attribute.states.empty()));
+          !attribute.states.empty(), attribute.is_used_elsewhere));
     }
-    modules.append(py::make_tuple(module.info->path, module.info->class_name,
-                                  module.info->training, module.reads_mode,
-                                  container == module.info->metadata.end()
-                                      ? py::none()
-                                      : ToPython(container->second),
-                                  module.children, attributes, module.sites));
+    modules.append(py::make_tuple(
+        module.info->path, module.info->class_name, module.info->training,
+        module.reads_mode,
+        container == module.info->metadata.end() ? py::none()
+                                                 : ToPython(container->second),
+        module.children, attributes, module.sites,
+        ToPython(ir::ListIn(module.info->metadata, kAttributeNames))));
   }
   return modules;
 }
@@ -340,6 +344,11 @@ void BindInvocation(py::module_& module) {
              return tree::BindArguments(self.get().site(),
                                         FlattenAll(positional, keywords))
                  .ok();
+           })
+      .def("check_unchanged",
+           [](const PythonInvocation& self, const py::tuple& positional,
+              const py::dict& keywords) {
+             Check(self.get().CheckUnchanged(FlattenAll(positional, keywords)));
            })
       .def("proceed", [](const PythonInvocation& self, const Tree& tree,
                          const py::tuple& positional, const py::dict& keywords,

@@ -67,8 +67,11 @@ tree::Interceptor InterceptorFor(Edits edits) {
       WICK_ASSIGN_OR_RETURN(const Stack leaves, invocation.Proceed(flat, {}));
       return runtime::NestResult(invocation.site().result, leaves, {}, {});
     };
+    const ModuleArguments given = ArgumentsOf(invocation);
     WICK_ASSIGN_OR_RETURN(const c10::IValue result,
-                          edits.Around(ArgumentsOf(invocation), run_graph));
+                          edits.Around(given, run_graph));
+    WICK_ASSIGN_OR_RETURN(const runtime::Arguments after, Flatten(given));
+    WICK_RETURN_IF_ERROR(invocation.CheckUnchanged(after));
     return runtime::FlattenArguments({result}, {});
   };
 }

@@ -422,3 +422,97 @@ def test_a_backbone_that_branches_and_returns_a_model_output_is_replaced():
     model = Does(forward, backbone=Does(backbone))
     new = Does(lambda _, x: BaseModelOutput(x.sin()))
     assert_swap_works(model, "backbone", new, randn(2), randn(5))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_after_a_pass_a_replacement_may_not_write_to_its_argument(mode):
+    model = Does(lambda s, x: s.act((h := x * 2).clone()) + h, act=nn.Tanh())
+    tree = tree_of(model, randn(4), pipeline="cleanup")
+    tree.act = nn.ReLU(inplace=True)
+    with mode(), pytest.raises(wick.Error, match="writes to an argument"):
+        tree(-torch.ones(4))
+    assert_swap_works(model, "act", nn.ReLU(inplace=True), randn(4))
+
+
+def test_a_replacement_may_not_change_its_callers_list():
+    def forward(self, x):
+        features = [x, x + 1]
+        return self.neck(features) + features[0]
+
+    def changes(self, features):
+        features[0] = features[0] * 2
+        return features[1]
+
+    tree = tree_of(Does(forward, neck=Does(lambda _, xs: xs[0] * xs[1])), randn(2))
+    tree.neck = Does(changes)
+    with pytest.raises(wick.Error, match="changes a container"):
+        tree(randn(2))
+
+
+def test_what_is_part_of_a_graph_cannot_be_set():
+    model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.LeakyReLU())
+    model[0].shared = model[1].shared = randn(2)
+    model[1].down = None
+    tree = tree_of(model, randn(2))
+    for index, name, value in [
+        (0, "bias", nn.Parameter(randn(2))),
+        (0, "shared", randn(2)),
+        (1, "negative_slope", 0.9),
+        (1, "down", nn.Tanh()),
+    ]:
+        with pytest.raises(wick.Error, match=f"{name} cannot be set"):
+            setattr(tree[index], name, value)
+    tree[0].note = "for the user's own tools"
+    with pytest.raises(wick.Error, match="shallow copy"):
+        copy.copy(tree[0])(randn(2))
+
+
+def test_a_hook_sees_and_sets_attributes_in_the_midst_of_a_call():
+    def forward(self, x):
+        self.count += 1
+        return self.last(self.first(x)) * self.count
+
+    model = nn.Sequential(Does(forward, first=nn.Tanh(), last=nn.Linear(2, 2), count=0))
+    tree, x, logs = tree_of(model, randn(2)), randn(2), []
+    for each in (tree, model):
+        logs.append(log := [])
+
+        def hook(*_, owner=each[0], log=log):
+            log.append(owner.count)
+            owner.last.bias = nn.Parameter(torch.full((2,), float(owner.count)))
+
+        each[0].first.register_forward_hook(hook)
+        log += [each(x).tolist(), each(x).tolist()]
+    assert logs[0][:2] == [1, 2]
+    assert_close(logs[0], logs[1])
+
+
+def test_a_parametrization_is_computed_once_for_each_call():
+    model = Does(lambda self, x: self.fc(self.fc(x)), fc=nn.Linear(4, 4))
+    tree, x, results = tree_of(model, randn(4)), randn(4), []
+    for each in (tree, model):
+        nn.utils.parametrize.register_parametrization(each.fc, "weight", nn.Dropout())
+        torch.manual_seed(1)
+        results.append(each(x))
+    assert_close(*results)
+
+
+def test_graphs_that_differ_only_in_their_wiring_are_not_confused():
+    def forward(self, x):
+        self.sub.flip = False
+        y = self.sub(x, x.sin())
+        self.sub.flip = True
+        return self.sub(y, x)
+
+    sub = Does(lambda self, a, b: b - a if self.flip else a - b)
+    tree = tree_of(Does(forward, sub=sub), randn(2))
+    with pytest.raises(wick.Error, match="which is meant"):
+        tree.sub(randn(1), randn(1))
+
+
+def test_a_list_of_parameters_takes_indices():
+    model = Does(lambda s, x: x * s.p[1], p=nn.ParameterList([randn(2), randn(2)]))
+    tree, x = tree_of(model, randn(2)), randn(2)
+    assert_close(list(tree.p), list(model.p))
+    tree.p[1] = model.p[1] = nn.Parameter(randn(2))
+    assert_close(tree(x), model(x))

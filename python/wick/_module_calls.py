@@ -24,6 +24,8 @@ _CONTAINERS = {
     torch.nn.ModuleDict: "mapping",
 }
 
+_BUILT_IN = frozenset(vars(torch.nn.Module()))
+
 _signatures: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _tests_identity = functools.lru_cache(maxsize=1024)(compares_variables_with_is)
 
@@ -48,7 +50,11 @@ def _describe_signature(forward: Any) -> dict[str, Any]:
 
 def _notes_on(module: torch.nn.Module) -> dict[str, Any]:
     kinds = [name for kind, name in _CONTAINERS.items() if isinstance(module, kind)]
-    notes = {"container": kinds[0]} if kinds else {}
+    notes: dict[str, Any] = {"container": kinds[0]} if kinds else {}
+    unset = [name for name, child in module._modules.items() if child is None]
+    notes["attributes"] = [
+        name for name in (*_attributes_of(module), *unset) if name not in _BUILT_IN
+    ]
     forward = inspect.getattr_static(type(module), "forward", None)
     if "forward" in vars(module) or not inspect.isfunction(forward):
         return notes
@@ -60,6 +66,7 @@ def _notes_on(module: torch.nn.Module) -> dict[str, Any]:
 def add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]:
     """Returns the first path of each module, by its id."""
     paths: dict[int, str] = {}
+    constants: dict[int, list[tuple[str, torch.Tensor]]] = {}
     for path, module in model.named_modules(remove_duplicate=False):
         kind = type(module)
         name = f"{kind.__module__}:{kind.__qualname__}"
@@ -77,8 +84,11 @@ def add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]
                 role = "buffer" if is_saved else "transient_buffer"
                 recorder.add_weight(prefix + name, role, buffer)
         for name, value in vars(module).items():
-            if type(value) is torch.Tensor:
-                recorder.name_constant(prefix + name, value)
+            if type(value) is torch.Tensor and same_as is None:
+                constants.setdefault(id(value), []).append((prefix + name, value))
+    for first, *others in constants.values():
+        if not others:  # Or else its nodes could not tell which name they have read.
+            recorder.name_constant(*first)
     return paths
 
 

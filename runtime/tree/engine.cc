@@ -17,6 +17,7 @@
 #include "runtime/setup.h"
 #include "runtime/tree/boundary_checks.h"
 #include "runtime/tree/site_modes.h"
+#include "runtime/tree/write_watch.h"
 
 namespace wick::tree {
 namespace {
@@ -126,9 +127,21 @@ class Run final : public runtime::Surroundings {
     absl::StatusOr<Stack> Run(const Interceptor& interceptor) {
       std::optional<SiteModes> modes(std::in_place, site_, run_.callers_keys_,
                                      run_.shared_.setup.device.type());
+      const Layout& layout = run_.shared_.layout;
+      if (layout.is_rewritten) watch_.Start(inputs());
       WICK_ASSIGN_OR_RETURN(const Arguments result, interceptor(*this));
       modes.reset();
       WICK_ASSIGN_OR_RETURN(Stack leaves, BindResult(site_, result));
+      if (watch_.Stop() || (layout.writes_in_place && !own_results_ &&
+                            watch_.SharesMemoryWith(leaves))) {
+        return run_.engine_.Refuse(
+            site_.module, "changed in this way",
+            {"the new code writes to an argument or returns its memory, and a "
+             "pass may have relied on the old code not doing so",
+             "work on a clone(), or unflatten the program from before the "
+             "passes ran",
+             site_.node->origin});
+      }
       if (!own_results_) {
         WICK_RETURN_IF_ERROR(
             run_.engine_.Refuse(site_.module, "replaced", site_.to_replacing));
@@ -156,6 +169,17 @@ class Run final : public runtime::Surroundings {
               operands_.begin() + site_.arguments.CountLeaves()};
     }
 
+    absl::Status CheckUnchanged(const Arguments& arguments) const override {
+      const absl::StatusOr<Stack> now = BindArguments(site_, arguments);
+      if (now.ok() && std::ranges::equal(*now, inputs(), AreOne))
+        return absl::OkStatus();
+      return run_.engine_.Refuse(
+          site_.module, "changed in this way",
+          {"the new code changes a container that it is given, and its "
+           "caller's graph cannot see that",
+           "change a copy, and return that", site_.node->origin});
+    }
+
     absl::StatusOr<Stack> Proceed(const Arguments& arguments,
                                   const Interceptors& more) override {
       return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
@@ -176,8 +200,10 @@ class Run final : public runtime::Surroundings {
         };
         if (!more.empty()) run_.interceptors_ = &all;
         const WithoutAutocast plain(site_, run_.shared_.setup.device.type());
+        watch_.Stop();
         WICK_ASSIGN_OR_RETURN(own_results_,
                               run_.Enter(site_, std::move(operands)));
+        watch_.Resume();
         return Stack(own_results_->begin(),
                      own_results_->begin() + site_.result.CountLeaves());
       });
@@ -188,6 +214,7 @@ class Run final : public runtime::Surroundings {
     const Site& site_;
     const Stack& operands_;
     std::optional<Stack> own_results_;
+    WriteWatch watch_;
   };
 
   BoundaryChecks ChecksOf(const Site& site) const {

@@ -33,6 +33,10 @@ class Invocation {
   virtual const Site& site() const = 0;
   // The leaves of the site's arguments.
   virtual runtime::Stack inputs() const = 0;
+  // Fails unless the containers that were made of `inputs` still hold them. The
+  // caller's graph would not see a change.
+  virtual absl::Status CheckUnchanged(
+      const runtime::Arguments& arguments) const = 0;
   // Runs the site's own graph, and gives the leaves of its result. `more` take
   // the place of the interceptors of their modules meanwhile.
   virtual absl::StatusOr<runtime::Stack> Proceed(

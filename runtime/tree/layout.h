@@ -59,6 +59,7 @@ struct Attribute {
   // Its value is that of the first state which is not None, or else the weight.
   std::vector<int> states;
   std::optional<std::string> weight;
+  bool is_used_elsewhere = false;  // By the graph of another module.
 };
 
 struct ModuleLayout {
@@ -82,6 +83,8 @@ struct Layout {
   std::string PathOf(const Attribute& attribute) const;
 
   const ir::Program* program = nullptr;
+  bool is_rewritten = false;  // By a pass, which may have relied on any module.
+  bool writes_in_place = false;
   std::vector<ModuleLayout> modules;                // The root is the first.
   absl::flat_hash_map<std::string, int> module_at;  // By each of its paths.
   std::vector<Site> sites;

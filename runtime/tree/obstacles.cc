@@ -7,6 +7,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "ir/diagnostic.h"
+#include "ir/effects.h"
 
 namespace wick::tree {
 namespace {
@@ -34,6 +35,11 @@ std::string NameOfClass(const Tree& tree) {
   return name.empty() ? "an object" : "a " + name;
 }
 
+bool MayWriteInPlace(const Node& node) {
+  return node.kind() == NodeKind::kOperator &&
+         !ir::EffectsOf(node).written.empty();
+}
+
 void KeepFirst(Obstacle& kept, Obstacle other) {
   if (!kept) kept = std::move(other);
 }
@@ -57,6 +63,7 @@ class Finder {
   }
 
   void Run() {
+    layout_.is_rewritten = is_rewritten_;
     for (Site& site : layout_.sites) {
       site.computation = absl::StrCat(Summarize(site.callee, 0).computation);
       CheckSite(site);
@@ -78,9 +85,15 @@ class Finder {
     Summary& summary = summaries_[index];
     if (depth > kMaxDepth || std::exchange(summary.is_begun, true))
       return summary;
-    for (const Node* node :
-         ir::CollectPreOrder(program_.functions[index]->body())) {
-      if (node->primitive() || node->kind() == NodeKind::kGuard) continue;
+    const ir::Region& body = program_.functions[index]->body();
+    absl::flat_hash_map<const ir::Value*, size_t> numbers;
+    auto number = [&](const ir::Value* value) {
+      return absl::StrCat("%",
+                          numbers.emplace(value, numbers.size()).first->second);
+    };
+    std::ranges::for_each(body.arguments(), number);
+    for (const Node* node : ir::CollectPreOrder(body)) {
+      if (node->kind() == NodeKind::kGuard) continue;
       std::string text = node->name();
       if (node->kind() == NodeKind::kCall) {
         const Summary& inner =
@@ -90,12 +103,11 @@ class Finder {
       }
       summary.touches_state |= node->kind() == NodeKind::kReadState ||
                                node->kind() == NodeKind::kWriteState;
-      // Sizes may be constants at one site and not at another.
-      for (const ir::Operand& operand : node->operands()) {
-        if (operand.is_constant() && !operand.AsInts())
-          text += operand.ToString();
-      }
-      summary.computation = absl::HashOf(summary.computation, text);
+      summary.computation =
+          absl::HashOf(summary.computation, text,
+                       ir::Operand(node->operands()).ToString(number),
+                       node->mode.grad, node->mode.autocast);
+      std::ranges::for_each(node->results(), number);
     }
     return summary;
   }
@@ -202,6 +214,11 @@ class Finder {
           value->node() && value->node()->kind() == NodeKind::kParam;
       const bool is_flag = value->type().is_number() &&
                            value->type().kind() != ir::Type::Kind::kInt;
+      if (is_rewritten_ && is_weight) {
+        KeepFirst(site.to_replacing,
+                  {"it is given a weight that passes may have shared",
+                   kBeforePasses});
+      }
       if (is_rewritten_ && (is_weight || is_flag)) {
         KeepFirst(site.to_calling,
                   {"a pass may have relied on what the model passes to it",
@@ -248,6 +265,7 @@ class Finder {
     const int user = layout_.module_at.at(ir::ModuleOf(function));
     const std::string who = ir::SelfPath(layout_.PathOf(user));
     for (const Node* node : ir::CollectPreOrder(function.body())) {
+      layout_.writes_in_place |= MayWriteInPlace(*node);
       const auto site = layout_.site_of.find(node);
       const bool is_call = site != layout_.site_of.end();
       if (!is_call && !layout_.attribute_of.contains(node)) continue;
@@ -255,6 +273,9 @@ class Finder {
           is_call ? layout_.sites[site->second].module : OwnerOf(*node);
       const std::string what =
           ir::SelfPath(is_call ? layout_.PathOf(inner) : node->name());
+      if (!is_call && inner != user)
+        layout_.attributes[layout_.attribute_of.at(node)].is_used_elsewhere =
+            true;
       for (const int holder : HoldersApartFrom(inner, user)) {
         ModuleLayout& module = layout_.modules[holder];
         if (node->kind() == NodeKind::kWriteState) {

@@ -80,15 +80,15 @@ NumberBuilder::Built NumberBuilder::FromAtom(const SizeExpr::Atom& atom) {
                left, FromSum(atom.right));
 }
 
-// From a source that is `factor * number + offset`, for plain ones first.
+// From a source that is `factor * number + offset`, the plainest first.
 NumberBuilder::Built NumberBuilder::FromSource(const SizeExpr& number) {
   if (number.terms().empty()) return std::nullopt;
-  for (const bool must_equal : {true, false}) {
+  for (const int freedom : {0, 1, 2}) {
     for (const auto& [source, value, dim] : sources_) {
       const int64_t factor = source.terms().front().coefficient /
                              number.terms().front().coefficient;
       const auto offset = (source - number * factor).constant();
-      if (!offset || (must_equal && !source.SameAs(number))) continue;
+      if (!offset || freedom < (factor != 1 ? 2 : *offset != 0)) continue;
       const Operand read =
           value->type().is_tensor()
               ? Emit(Primitive::kSize, {value, dim}, ir::Type::Int(source))

@@ -63,7 +63,7 @@ class Finder {
       if (found.value != nullptr && found.is_in_a_row &&
           found.nodes.back()->kind() != NodeKind::kRaise &&
           ir::CanStandFor(found.value, type_)) {
-        assignments_.before[found.after] = {call, found.value};
+        assignments_.before[PlaceOfWrite(found)] = {call, found.value};
       }
     }
     return std::move(assignments_);
@@ -77,6 +77,48 @@ class Finder {
     bool is_in_a_row = true;
     Value* value = nullptr;
   };
+
+  // As early as can be: after the new value is made, and the old one last used.
+  const Node* PlaceOfWrite(const Call& call) const {
+    auto is_needed_first = [&](Node* node) {
+      std::vector<Node*> all = {node};
+      for (const auto& region : node->regions())
+        std::ranges::copy(ir::CollectPreOrder(*region),
+                          std::back_inserter(all));
+      bool is_needed = node == call.value->node();
+      auto look = [&](Value* input) {
+        is_needed |= MayBeOld(*input, *call.record);
+      };
+      for (const Node* each : all) {
+        each->ForEachInput(look);
+        for (const ModuleCall* inner = each->origin.call;
+             inner && inner != call.record; inner = inner->parent) {
+          for (int i = inner->arguments.CountLeaves(); i-- > 0;) {
+            if (Value* leaf = inner->leaves[i].get()) look(leaf);
+          }
+        }
+      }
+      return is_needed;
+    };
+    auto place =
+        std::find_if(call.nodes.rbegin(), call.nodes.rend(), is_needed_first)
+            .base();
+    if (place == call.nodes.begin()) return call.after;
+    // Not in the midst of a call that it makes.
+    while (place != call.nodes.end() &&
+           ir::CommonCaller((*std::prev(place))->origin.call,
+                            (*place)->origin.call) != call.record) {
+      ++place;
+    }
+    return place == call.nodes.end() ? call.after : *place;
+  }
+
+  bool MayBeOld(Value& value, const ModuleCall& call) const {
+    const Node* maker = value.node() ? value.node() : value.region().owner();
+    return ir::CanStandFor(&value, type_) && !ArgumentIndex(call, &value) &&
+           (maker == nullptr || (maker->kind() != NodeKind::kParam &&
+                                 !ir::IsWithin(maker->origin.call, &call)));
+  }
 
   // The owner's call that the node is in, if that may have set the state.
   const ModuleCall* CallOf(const Node& node) const {

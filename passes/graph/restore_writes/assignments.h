@@ -11,7 +11,7 @@ namespace wick::restoring {
 
 // A guess at what the calls of a state's owner leave in it.
 struct Assignments {
-  // By the node that follows the call.
+  // By the node before which the write belongs.
   absl::flat_hash_map<const ir::Node*,
                       std::pair<const ir::ModuleCall*, ir::Value*>>
       before;

@@ -72,8 +72,10 @@ class StateWalk {
     const ModuleCall* previous = owner ? owner->origin.call : nullptr;
     for (Node* node : region.nodes()) {
       const auto assigned = assignments_.before.find(node);
-      if (assigned != assignments_.before.end())
+      if (assigned != assignments_.before.end()) {
         content = {{assigned->second.second}, false, content.is_reached};
+        previous = assigned->second.first;
+      }
       const bool is_yield = node == &region.yield();
       const ModuleCall* call =
           is_yield ? (owner ? owner->origin.call : nullptr) : node->origin.call;

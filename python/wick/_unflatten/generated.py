@@ -152,6 +152,11 @@ class _Run:
         with offering(self.link, site.module, call), no_grad():
             result = module(*args, **kwargs)
         masks = _Masks()
+        if is_taken_over and _differ(
+            masks.off(native.bind_arguments(index, *masks.on((args, kwargs)))),
+            operands[: site.argument_count],
+        ):
+            raise _refuse("a hook or a new module changes a container that it is given")
         results: list[Any] = masks.off(native.bind_result(index, masks.on(result)))
         if is_taken_over and _differ(results, call.results[: site.result_count]):
             if not call.results:

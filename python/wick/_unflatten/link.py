@@ -18,6 +18,10 @@ _CONTAINERS = {
     "sequence": (torch.nn.ModuleList, torch.nn.Sequential),
     "mapping": (torch.nn.ModuleDict,),
 }
+_OF_PARAMETERS = {
+    "torch.nn.modules.container:ParameterList": "sequence",
+    "torch.nn.modules.container:ParameterDict": "mapping",
+}
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 Detours = dict[int, Callable[[_C.Invocation], Any] | None]
@@ -28,6 +32,7 @@ class Attribute(NamedTuple):
     name: str
     kind: str  # Empty for a plain one.
     is_state: bool
+    is_used_elsewhere: bool
 
 
 class Entry(NamedTuple):
@@ -41,6 +46,7 @@ class Entry(NamedTuple):
     children: dict[str, int]
     attributes: list[Attribute]
     is_called: bool
+    names: list[str]  # Of all the attributes that the model's module had.
 
     @property
     def name(self) -> str:
@@ -50,7 +56,7 @@ class Entry(NamedTuple):
 def _entries_of(native: _C.ModuleTree) -> list[Entry]:
     entries = []
     for path, name, training, reads_mode, container, *lists in native.modules():
-        children, attributes, sites = lists
+        children, attributes, sites, names = lists
         entries.append(
             Entry(
                 path,
@@ -61,6 +67,7 @@ def _entries_of(native: _C.ModuleTree) -> list[Entry]:
                 dict(children),
                 [Attribute(*attribute) for attribute in attributes],
                 bool(sites),
+                names,
             )
         )
     return entries
@@ -70,6 +77,8 @@ def _container_like(class_name: str, keys: list[str]) -> str | None:
     for kind, classes in _CONTAINERS.items():
         if any(class_name == f"{c.__module__}:{c.__qualname__}" for c in classes):
             return kind
+    if class_name in _OF_PARAMETERS:
+        return _OF_PARAMETERS[class_name]
     return "sequence" if keys and all(key.isdigit() for key in keys) else None
 
 
@@ -93,6 +102,17 @@ def read(module: torch.nn.Module, name: str) -> Any:
     if value is None:
         value = module._buffers.get(name)
     return getattr(module, name, None) if value is None else value
+
+
+def _is_computed(module: torch.nn.Module, attribute: Attribute) -> bool:
+    """Whether a parametrization or a hook makes it anew for each call."""
+    name = attribute.name
+    is_held = name in module._parameters or name in module._buffers
+    return bool(attribute.kind) and not is_held and _exists(module, name)
+
+
+def _exists(module: torch.nn.Module, name: str) -> bool:
+    return name in vars(module) or hasattr(type(module), name)
 
 
 def write(module: torch.nn.Module, attribute: Attribute, value: Any) -> None:
@@ -124,8 +144,8 @@ def offering(link: "Link", index: int, call: Any) -> Iterator[None]:
 class Survey:
     """What stands in the place of each module, for one call."""
 
-    def __init__(self, link: "Link", is_traced: bool) -> None:
-        self._link, self._is_traced = link, is_traced
+    def __init__(self, link: "Link", called: int | None, is_traced: bool) -> None:
+        self._link, self._called, self._is_traced = link, called, is_traced
         self.holders: dict[int, torch.nn.Module] = {}
         self.taken_over: dict[int, torch.nn.Module] = {}  # Hooked or replaced.
 
@@ -134,7 +154,8 @@ class Survey:
         self.holders[index] = module
         if module.training != entry.training and entry.reads_mode:
             link.refuse_mode(index)
-        link.push(index, module, self._is_traced)
+        for attribute in entry.attributes:
+            self._push(index, module, attribute)
         children = module._modules
         if entry.container and list(children) != list(entry.children):
             raise Error(
@@ -144,6 +165,25 @@ class Survey:
             )
         for name, child in entry.children.items():
             self._place(child, children.get(name))
+
+    def _push(self, index: int, module: torch.nn.Module, attribute: Attribute) -> None:
+        link, entry = self._link, self._link.entries[index]
+        if _is_computed(module, attribute):
+            if entry.is_called and attribute.is_used_elsewhere:
+                raise Error(
+                    f"{entry.name}.{attribute.name} is now computed for each call, but "
+                    "another module's graph reads it too; make that change in the "
+                    "eager model, and capture it again"
+                )
+            if entry.is_called and index != self._called:
+                link.native.check_hook(index)
+                self.taken_over[index] = module  # It is read when its turn comes.
+            if self._is_traced or (entry.is_called and index != self._called):
+                return
+        value = read(module, attribute.name)
+        is_plain = type(value) in _PLAIN_TENSORS and not attribute.is_state
+        if is_plain or not self._is_traced:
+            link.push(index, attribute, value)
 
     def _place(self, index: int, module: torch.nn.Module | None) -> None:
         link, entry = self._link, self._link.entries[index]
@@ -182,6 +222,7 @@ class Link:
         self.generates_code = False
         self.functions: dict[str, Any] = {}  # The generated code, once it is needed.
         self._pushed: dict[int, Any] = {}  # What the native tree has, by attribute.
+        self._assigned: set[tuple[int, Attribute]] = set()  # Since the call began.
         self._states = [
             (index, attribute)
             for index, entry in enumerate(self.entries)
@@ -228,20 +269,36 @@ class Link:
                 module._non_persistent_buffers_set.add(attribute.name)
             write(module, attribute, value)
 
-    def push(self, index: int, module: torch.nn.Module, is_traced: bool) -> None:
-        for number, name, _, is_state in self.entries[index].attributes:
-            value = read(module, name)
-            if value is self._pushed[number]:
-                continue
-            if is_traced and (is_state or type(value) not in _PLAIN_TENSORS):
-                continue
-            if not isinstance(value, torch.Tensor | int | float | list | tuple):
-                raise Error(
-                    f"{self.entries[index].name}.{name} is now {value!r}, but the "
-                    "model's graphs need it; replace the whole module instead"
-                )
-            self.native.set(number, list(value) if type(value) is tuple else value)
-            self._pushed[number] = value
+    def push(self, index: int, attribute: Attribute, value: Any) -> None:
+        if value is self._pushed[attribute.number]:
+            return
+        if not isinstance(value, torch.Tensor | int | float | list | tuple):
+            raise Error(
+                f"{self.entries[index].name}.{attribute.name} is now {value!r}, but "
+                "the model's graphs need it; replace the whole module instead"
+            )
+        self.native.set(
+            attribute.number, list(value) if type(value) is tuple else value
+        )
+        self._pushed[attribute.number] = value
+
+    def note_assignment(self, index: int, name: str) -> None:
+        entry = self.entries[index]
+        for attribute in entry.attributes:
+            if attribute.name == name:
+                self._assigned.add((index, attribute))
+                return
+        if name in entry.names:
+            raise Error(
+                f"{entry.name}.{name} cannot be set, since what it was at capture is "
+                "part of the graphs; replace the whole module instead"
+            )
+
+    def _push_assigned(self) -> None:
+        while self._assigned:
+            index, attribute = self._assigned.pop()
+            if not _is_computed(self.modules[index], attribute):
+                self.push(index, attribute, read(self.modules[index], attribute.name))
 
     def _pull(self) -> None:
         for index, attribute in self._states:
@@ -276,10 +333,10 @@ class Link:
 
     def survey(self, index: int, is_whole: bool, is_traced: bool = False) -> Survey:
         """With `is_whole`, also of the modules outside it, which it may call."""
-        survey = Survey(self, is_traced)
+        survey = Survey(self, index, is_traced)
         survey.visit(index, self.modules[index])
         if is_whole and index:
-            outside = Survey(self, is_traced)
+            outside = Survey(self, None, is_traced)
             outside.visit(0, self.modules[0])
             for other, holder in outside.holders.items():
                 if other not in survey.holders:
@@ -290,8 +347,12 @@ class Link:
 
     def _take_over(self, index: int, module: Any, call: _C.Invocation) -> Any:
         args, kwargs = call.arguments(self.native)
+        self._pull()
         with offering(self, index, call):
-            return module(*args, **kwargs)
+            result = module(*args, **kwargs)
+        call.check_unchanged(args, kwargs)
+        self._push_assigned()
+        return result
 
     def serving(self) -> contextlib.AbstractContextManager[None]:
         return kernel.serving(self.named) if self.named else contextlib.nullcontext()
@@ -301,6 +362,7 @@ class Link:
         """Gives the modules that must go through Python."""
         with self._turn, self.serving():
             survey = self.survey(index, is_whole)
+            self._push_assigned()
             # Within another call, None overrules what that has found.
             detours: Detours = {} if is_whole else dict.fromkeys(survey.holders)
             detours.pop(index, None)

@@ -29,6 +29,8 @@ class InterpreterModule(torch.nn.Module):
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         link, index = self._wick_link, self._wick_index
+        if link.modules[index] is not self:
+            raise Error("a shallow copy of a tree's module cannot run; use deepcopy")
         if generated.is_needed(link, index, args, kwargs):
             return generated.call_module(link, index, args, kwargs)
         call = link.pending_call(index)
@@ -63,19 +65,30 @@ class InterpreterModule(torch.nn.Module):
     def _get_name(self) -> str:
         return f"InterpreterModule[{self.type_name().rpartition('.')[2]}]"
 
-    # A call checks all this too. These only make the error come at the user's line.
-
-    def _wick_check_swap(self, name: str, module: Any) -> None:
-        if isinstance(module, torch.nn.Module) and name in self._wick_entry.children:
+    def _wick_check(self, name: str, module: Any) -> None:
+        """So that a change is refused at the line that makes it."""
+        if name not in self._wick_entry.children:
+            self._wick_link.note_assignment(self._wick_index, name)
+        elif isinstance(module, torch.nn.Module):
             self._wick_link.check_swap(self._wick_entry.children[name], module)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, torch.nn.Module):
-            self._wick_check_swap(name, value)
+        if "_wick_index" in vars(self):
+            self._wick_check(name, value)
         super().__setattr__(name, value)
 
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        self._wick_check(name, param)
+        super().register_parameter(name, param)
+
+    def register_buffer(
+        self, name: str, tensor: torch.Tensor | None, persistent: bool = True
+    ) -> None:
+        self._wick_check(name, tensor)
+        super().register_buffer(name, tensor, persistent)
+
     def add_module(self, name: str, module: torch.nn.Module | None) -> None:
-        self._wick_check_swap(name, module)
+        self._wick_check(name, module)
         super().add_module(name, module)
 
     def register_forward_hook(self, *args: Any, **kwargs: Any) -> RemovableHandle:
@@ -100,58 +113,50 @@ class InterpreterModule(torch.nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
-class SequenceItems:
-    """For what was an `nn.Sequential` or an `nn.ModuleList`."""
-
-    _modules: dict[str, Any]
+class _Container(InterpreterModule):
+    @property
+    def _wick_items(self) -> dict[str, Any]:
+        return self._modules or self._parameters
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(self._wick_items)
+
+
+class InterpreterSequence(_Container):
+    """For what was a `Sequential`, a `ModuleList` or a `ParameterList`."""
 
     def __iter__(self) -> Iterator[torch.nn.Module]:
-        return iter(self._modules.values())
+        return iter(self._wick_items.values())
 
     def __getitem__(self, index: int | slice) -> Any:
-        found = list(self._modules.values())[index]
-        return torch.nn.Sequential(*found) if isinstance(index, slice) else found
+        found = list(self._wick_items.values())[index]
+        are_modules = isinstance(index, slice) and self._modules
+        return torch.nn.Sequential(*found) if are_modules else found
 
-    def __setitem__(self, index: int, module: torch.nn.Module) -> None:
-        setattr(self, list(self._modules)[index], module)
+    def __setitem__(self, index: int, module: Any) -> None:
+        setattr(self, list(self._wick_items)[index], module)
 
 
-class MappingItems:
-    """For what was an `nn.ModuleDict`."""
-
-    _modules: dict[str, Any]
-
-    def __len__(self) -> int:
-        return len(self._modules)
+class InterpreterMapping(_Container):
+    """For what was a `ModuleDict` or a `ParameterDict`."""
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._wick_items)
 
     def __getitem__(self, key: str) -> Any:
-        return self._modules[key]
+        return self._wick_items[key]
 
-    def __setitem__(self, key: str, module: torch.nn.Module) -> None:
+    def __setitem__(self, key: str, module: Any) -> None:
         setattr(self, key, module)
 
     def keys(self) -> Any:
-        return self._modules.keys()
+        return self._wick_items.keys()
 
     def values(self) -> Any:
-        return self._modules.values()
+        return self._wick_items.values()
 
     def items(self) -> Any:
-        return self._modules.items()
-
-
-class InterpreterSequence(SequenceItems, InterpreterModule):
-    pass
-
-
-class InterpreterMapping(MappingItems, InterpreterModule):
-    pass
+        return self._wick_items.items()
 
 
 def class_for(entry: Entry) -> type[InterpreterModule]:
