@@ -41,7 +41,7 @@ def train(model: nn.Module) -> list[float]:
         sequences = torch.randn(2 + step % 4, 32, 2)
         loss = nn.functional.mse_loss(model(sequences), sequences.sum(0))
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         losses.append(loss.item())
     return losses

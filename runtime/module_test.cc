@@ -279,7 +279,7 @@ TEST(ModuleTest, GivesGradientsToItsParameters) {
   ASSERT_OK_AND_ASSIGN(const Module module, Make(kScales, {.gradients = true}));
   ASSERT_OK_AND_ASSIGN(const auto named, module.NamedParameters());
   ASSERT_EQ(named.size(), 2);
-  module.Call({at::ones({2}) * 3})->toTensor().sum().backward();
+  module.Call({at::ones({2}).mul(3)})->toTensor().sum().backward();
   EXPECT_EQ(named[0].first, "w");
   EXPECT_EQ(Sum(named[0].second.grad()), 12);
   EXPECT_FALSE(named[1].second.requires_grad());

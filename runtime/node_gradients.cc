@@ -145,7 +145,7 @@ Operation WithGradientsOf(const ir::Node& node, Operation plain) {
     if (!c10::GradMode::is_enabled()) return operation(stack);
     if (node.mode.grad == ir::Mode::Grad::kCustomBackward &&
         std::ranges::any_of(stack, RequiresGradients)) {
-      CallRefusals::RefuseAllResults(MissingBackward(node, ""));
+      CallRefusals::RefuseAllResults(MissingBackward(node, ""), stack);
     }
     const c10::NoGradGuard no_grad;
     return operation(stack);

@@ -4,6 +4,7 @@
 #include <set>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
@@ -58,14 +59,14 @@ std::map<std::string, std::string> RefusalsOf(const ir::Program& program) {
   return messages;
 }
 
-void SetUp(const at::Tensor& tensor, bool is_parameter,
-           const std::string* refusal) {
-  if (!IsDifferentiable(tensor) || !tensor.is_leaf()) return;
-  tensor.set_requires_grad(is_parameter || refusal != nullptr);
-  if (refusal == nullptr) return;
-  tensor.register_hook([message = *refusal](const at::Tensor&) {
-    throw std::runtime_error(message);
-  });
+// One that is no parameter may have been computed from any of `parameters`.
+void Refuse(const at::Tensor& weight, const std::string& message,
+            at::TensorList parameters) {
+  if (!weight.requires_grad()) {
+    return GiveFailingBackward(weight, message, parameters);
+  }
+  weight.register_hook(
+      [message](const at::Tensor&) { throw std::runtime_error(message); });
 }
 
 }  // namespace
@@ -80,6 +81,8 @@ std::shared_ptr<const ir::Program> MakeTrainable(
       parameters.insert(key.weight);
   }
   const std::map<std::string, std::string> refusals = RefusalsOf(*program);
+  std::vector<at::Tensor> trained;
+  std::vector<std::pair<at::Tensor, std::string>> refused;
   std::shared_ptr<ir::Program> moved;
   for (auto [name, weight] : program->weights) {
     if (weight.data == nullptr) continue;
@@ -95,10 +98,14 @@ std::shared_ptr<const ir::Program> MakeTrainable(
     if (!ir::HandOut(weight)) continue;
     // A file's weights start in host memory, wherever their type says.
     if (tensor.device() != device) tensor.set_data(tensor.to(device));
-    const auto refusal = refusals.find(name);
-    SetUp(tensor, parameters.contains(name),
-          refusal == refusals.end() ? nullptr : &refusal->second);
+    if (!IsDifferentiable(tensor) || !tensor.is_leaf()) continue;
+    tensor.set_requires_grad(parameters.contains(name));
+    if (tensor.requires_grad()) trained.push_back(tensor);
+    if (refusals.contains(name))
+      refused.emplace_back(tensor, refusals.at(name));
   }
+  for (const auto& [weight, message] : refused)
+    Refuse(weight, message, trained);
   return moved != nullptr ? moved : std::move(program);
 }
 
@@ -118,7 +125,8 @@ at::Tensor StartingCopy(const ir::Program& program, const std::string& name,
           origin,
           "the model changes it as it runs, so the program has a copy in the "
           "place of a tensor that requires gradients",
-          "train with wick.compile, which leaves state in the model"));
+          "train with wick.compile, which leaves state in the model"),
+      {start});
 }
 
 }  // namespace wick::runtime

@@ -121,10 +121,15 @@ bool LeadsToGradients(const c10::IValue& value) {
 at::Tensor WithFailingBackward(const at::Tensor& tensor, std::string message,
                                at::TensorList inputs) {
   at::Tensor alias = tensor.detach();
-  autograd::set_history(
-      alias, c10::make_intrusive<RefusedBackward>(
-                 std::move(message), autograd::collect_next_edges(inputs)));
+  GiveFailingBackward(alias, std::move(message), inputs);
   return alias;
+}
+
+void GiveFailingBackward(const at::Tensor& tensor, std::string message,
+                         at::TensorList inputs) {
+  autograd::set_history(
+      tensor, c10::make_intrusive<RefusedBackward>(
+                  std::move(message), autograd::collect_next_edges(inputs)));
 }
 
 CallRefusals::CallRefusals()
@@ -147,9 +152,16 @@ void CallRefusals::Refuse(const at::Tensor& tensor, std::string message) {
   }
 }
 
-void CallRefusals::RefuseAllResults(std::string message) {
+void CallRefusals::RefuseAllResults(std::string message,
+                                    std::span<const c10::IValue> operands) {
+  if (current_call == nullptr) return;
   Refuse({}, std::move(message));
-  if (current_call != nullptr) current_call->covers_all_results_ = true;
+  current_call->covers_all_results_ = true;
+  for (const c10::IValue& operand : operands) {
+    ForEachTensor(operand, [](const at::Tensor& tensor) {
+      if (tensor.requires_grad()) current_call->unlinked_.push_back(tensor);
+    });
+  }
 }
 
 void CallRefusals::MarkWritten(std::span<const c10::IValue> values) const {
@@ -172,10 +184,13 @@ void CallRefusals::MarkResults(std::span<c10::IValue> results,
     });
   }
   auto mark = [&](const at::Tensor& tensor) {
-    if (!IsDifferentiable(tensor) || tensor.is_inference() || HasMade(tensor))
-      return tensor;
+    if (!IsDifferentiable(tensor) || tensor.is_inference()) return tensor;
     at::Tensor& twin = marked[tensor.unsafeGetTensorImpl()];
-    if (!twin.defined()) twin = WithFailingBackward(tensor, *message_);
+    if (twin.defined()) return twin;
+    // Autograd passes over a node that leads to nothing it is asked for.
+    std::vector<at::Tensor> sources = unlinked_;
+    if (HasMade(tensor)) sources.push_back(tensor);
+    twin = WithFailingBackward(tensor, *message_, sources);
     return twin;
   };
   // Kept until the end, so that no address in `marked` is used again.

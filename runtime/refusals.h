@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "ATen/core/Tensor.h"
 #include "ATen/core/ivalue.h"
@@ -24,6 +25,10 @@ bool LeadsToGradients(const c10::IValue& value);
 at::Tensor WithFailingBackward(const at::Tensor& tensor, std::string message,
                                at::TensorList inputs = {});
 
+// The same, for `tensor` itself, which must have no history.
+void GiveFailingBackward(const at::Tensor& tensor, std::string message,
+                         at::TensorList inputs);
+
 // Collects the refusals of the call that is running on this thread.
 class CallRefusals {
  public:
@@ -35,8 +40,10 @@ class CallRefusals {
   // Refuses the gradient of `tensor`. If that is undefined or is the caller's,
   // it refuses those of all that the call makes.
   static void Refuse(const at::Tensor& tensor, std::string message);
-  // The graph has lost a link, so even a result that has none is refused.
-  static void RefuseAllResults(std::string message);
+  // The graph has lost its link to `operands`, so any result may depend on
+  // them.
+  static void RefuseAllResults(std::string message,
+                               std::span<const c10::IValue> operands = {});
 
   // Both are for the end of the call: with what it has been given or keeps,
   void MarkWritten(std::span<const c10::IValue> values) const;
@@ -51,6 +58,7 @@ class CallRefusals {
   uint64_t first_node_;  // Autograd's number for the first node of the call.
   std::optional<std::string> message_;
   bool covers_all_results_ = false;
+  std::vector<at::Tensor> unlinked_;
 };
 
 }  // namespace wick::runtime

@@ -149,6 +149,7 @@ def under_no_grad(x):
 KEPT = {
     "straight through": Rounded.apply,
     "with numbers": lambda x: Reversed.apply(x, x.size(0) / 3) * Reversed.apply(x, 2),
+    "by keyword": lambda x: Reversed.apply(x, strength=0.5),
     "applied twice": lambda x: Clipped.apply(x) * Clipped.apply(x),
     "in a loop": in_a_loop,
     "off the example's path": lambda x: Clipped.apply(x) if x.size(0) > 3 else x,
@@ -168,6 +169,7 @@ def test_a_custom_backward_is_kept(name):
     for variant in (program, reloaded(program.run_passes("cleanup"))):
         for x in ROWS:
             assert_same(gradients_of(variant, x), gradients_of(model, x))
+    assert "no guards" in program.explain()
     fast = program.run_passes("optimize")
     assert "_backward" not in str(fast).replace("test_a_custom_backward", "")
     assert_same(fast(ROWS[1]), model(ROWS[1]))
@@ -299,7 +301,7 @@ def test_what_cannot_be_kept_fails_the_backward_pass_alone(step, why):
         y = variant(ROWS[1])
         assert_same(y, model(ROWS[1]))
         with pytest.raises(RuntimeError, match=why) as caught:
-            y.sum().backward()
+            torch.autograd.grad(y.sum(), next(variant.parameters()))
         assert line_of(step, "# here") in str(caught.value)
 
 
@@ -376,7 +378,7 @@ def test_a_tensor_that_was_computed_from_a_parameter():
     program(ROWS[0]).sum().backward()
     assert_same(model.gain.grad, 2 * ROWS[0].sum(0))
     with pytest.raises(RuntimeError, match="computed from other tensors") as caught:
-        reloaded(program)(ROWS[0]).sum().backward()
+        gradients_of(reloaded(program), ROWS[0])
     assert line_of(forward, "doubled") in str(caught.value)
 
 
@@ -386,7 +388,7 @@ def test_a_parameter_that_is_state_is_refused():
     for variant in (program, reloaded(program)):
         y = variant(torch.tensor([1, 2]))
         with pytest.raises(RuntimeError, match=r"(?s)state 'weight'.*wick.compile"):
-            y.sum().backward()
+            torch.autograd.grad(y.sum(), list(variant.parameters()))
 
 
 def test_a_compiled_model_runs_in_eager_while_it_has_a_hook():
@@ -394,9 +396,9 @@ def test_a_compiled_model_runs_in_eager_while_it_has_a_hook():
     compiled = wick.compile(model)
     compiled(ROWS[0]).sum().backward()
     model.last.register_full_backward_hook(lambda *_: calls.append("hook"))
-    with pytest.warns(UserWarning, match="runs in eager"):
+    with pytest.warns(UserWarning, match="runs in eager") as caught:
         compiled(ROWS[0]).sum().backward()
-    assert calls == ["hook"]
+    assert (calls, caught[0].filename) == (["hook"], __file__)
 
 
 def test_a_compiled_model_sees_a_change_in_what_a_backward_reads(monkeypatch):

@@ -300,7 +300,7 @@ def test_the_models_own_modes_are_recorded_and_the_callers_are_not():
     model = module_of(forward, layer=nn.Linear(2, 2))
     with torch.inference_mode():
         program, _ = check_program(model, *randn((1, 2), (3, 2)))
-    assert str(program).count("no_grad") == 1
+    assert str(program).count(") no_grad") == 1
     assert str(program).count("autocast(bf16)") == 1
 
 

@@ -229,26 +229,21 @@ def test_leaves_what_the_model_only_sets():
     assert model.was_called
 
 
-def test_a_call_that_needs_gradients_runs_in_eager():
+def test_one_program_serves_calls_with_and_without_gradients():
     model = Scaled().eval()
     twin, compiled = copy.deepcopy(model), wick.compile(model)
     x = torch.randn(2, 3)
+    assert not compiled(x).requires_grad
     with torch.enable_grad():
-        with pytest.warns(UserWarning, match="needs gradients") as caught:
-            compiled(x).sum().backward()
+        compiled(x).sum().backward()
         twin(x).sum().backward()
-        assert caught[0].filename == __file__
-        assert_same(model.layer.weight.grad, twin.layer.weight.grad)
-        model.requires_grad_(False)
-        assert compiled(x.clone().requires_grad_()).requires_grad
-        assert not compiled.programs
-        assert_same(compiled(x), twin(x))
+    assert_same(model.layer.weight.grad, twin.layer.weight.grad)
     assert len(compiled.programs) == 1
 
 
 def test_gradients_reach_a_tensor_that_is_no_parameter():
     gain = torch.ones(2, requires_grad=True)
-    with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
+    with torch.enable_grad():
         wick.compile(module_of(lambda x: x * gain))(torch.ones(2) * 3).sum().backward()
     assert gain.grad.tolist() == [3, 3]
 
@@ -320,7 +315,7 @@ def test_is_a_backend_of_torch_compile():
         for rows in (2, 5, 7):
             assert_same_call(compiled, twin, torch.randn(rows, 3))
         assert_same(model.state_dict(), twin.state_dict())
-    with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
+    with torch.enable_grad():
         compiled.eval()(torch.ones(2, 3)).sum().backward()
     assert model.net[0].weight.grad is not None
 

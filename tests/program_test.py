@@ -105,7 +105,7 @@ def test_bad_calls_are_ordinary_exceptions(program):
 def test_modes_that_would_change_eagers_answer_are_refused(program):
     x = torch.ones(2, 3, requires_grad=True)
     with pytest.raises(wick.Error, match="requires gradients"):
-        program(x)
+        program.run_passes("optimize")(x)
     with torch.no_grad():
         assert not program(x).requires_grad
         with torch.autocast("cpu"), pytest.raises(wick.Error, match="autocast"):

@@ -178,6 +178,20 @@ def test_a_layer_that_forward_freezes_for_good_gets_no_gradient():
     assert_same(model.gain.grad, model.layer(torch.cat(ROWS)).sum(0))
 
 
+class Scripted(nn.Module):
+    def forward(self, x):
+        with torch.no_grad():
+            y = x * 2
+        return x * y * x.data
+
+
+def test_a_scripted_module_stops_gradients_as_in_eager():
+    def forward(self, x):
+        return self.scripted(self.layer(x))
+
+    check_gradients(with_layer(forward, scripted=torch.jit.script(Scripted())))
+
+
 def test_dropout_and_batch_norm_in_training():
     check_gradients(
         nn.Sequential(

@@ -31,7 +31,7 @@ def _function_of(
             return backward_graph(*gradients, *ctx.saved)
 
     def apply_function(*args: Any) -> Any:
-        return Function.apply(*args)  # type: ignore[no-untyped-call]
+        return Function.apply(*args)
 
     return apply_function
 

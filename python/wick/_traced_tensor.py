@@ -127,8 +127,8 @@ class TracedTensor(torch.Tensor):
     untyped_storage = _escape("untyped_storage")
     __dlpack__ = _escape("__dlpack__")
     __reduce_ex__ = _escape("__reduce_ex__")
-    grad_fn = _part_of_the_graph("grad_fn")  # type: ignore[assignment]
-    is_leaf = _part_of_the_graph("is_leaf")  # type: ignore[assignment]
+    grad_fn = _part_of_the_graph("grad_fn")
+    is_leaf = _part_of_the_graph("is_leaf")
 
     def item(self) -> Any:
         number = _C.item(self)
@@ -182,7 +182,7 @@ class TracedTensor(torch.Tensor):
     def requires_grad(self, flag: bool) -> None:
         self.requires_grad_(flag)
 
-    def requires_grad_(self, requires_grad: bool = True) -> torch.Tensor:  # type: ignore[override]
+    def requires_grad_(self, requires_grad: bool = True) -> torch.Tensor:
         flag = bool(requires_grad)
         torch.Tensor.requires_grad_(self, flag)
         if records_autograd() and can_have_gradient(self):

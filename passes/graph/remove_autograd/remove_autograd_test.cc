@@ -1,3 +1,5 @@
+#include "absl/strings/str_cat.h"
+#include "ir/printer.h"
 #include "ir/support/testing.h"
 #include "passes/manager/testing.h"
 
@@ -15,12 +17,17 @@ constexpr const char* kBody = R"(
   return %b, %asked)";
 
 TEST(RemoveAutogradTest, LeavesOnlyTheNumbersInAFrozenProgram) {
-  ExpectRewrite(
-      R"(steps { pass: "freeze_weights" } steps { pass: "remove_autograd" })",
-      {kSignature, kBody, R"(
-        %asked: bool[] = aten.zeros.default([], bool, none, device("cpu"))
-        %a: f32[2] = aten.round.default(%x)
-        return %a, %asked)"});
+  ASSERT_OK_AND_ASSIGN(
+      const ir::Program program,
+      RunOnText("remove_autograd",
+                absl::StrCat("func @f", kSignature, " {", kBody, "}\nfrozen")));
+  EXPECT_EQ(ir::Print(program, {.declarations = false}),
+            R"(func @f(%x: f32[2]) -> (f32[2], bool[]) {
+  %0: bool[] = aten.zeros.default([], bool, none, device("cpu"))
+  %a: f32[2] = aten.round.default(%x)
+  return %a, %0
+}
+)");
 }
 
 TEST(RemoveAutogradTest, LeavesAProgramThatMayBeTrained) {

@@ -17,7 +17,7 @@ from wick._gradients import pending
 from wick._gradients.contexts import CannotKeep, Context, Parts
 from wick._traced_tensor import can_have_gradient
 
-_ONLY_ONCE = once_differentiable(len).__code__  # type: ignore[arg-type]
+_ONLY_ONCE = once_differentiable(len).__code__
 _RECORDING_KEY = torch._C._dispatch_key_parse("DeferredInit")
 
 
@@ -117,15 +117,22 @@ def _with_backward(
 
 def _apply(original: Any, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_in_an_operator = torch._C._dispatch_tls_is_dispatch_key_excluded(_RECORDING_KEY)
-    if kwargs or is_in_an_operator or torch._C._are_functorch_transforms_active():
+    if is_in_an_operator or torch._C._are_functorch_transforms_active():
         return original(kind, *args, **kwargs)
+    takes_context = kind.setup_context is _SingleLevelFunction.setup_context
+    if kwargs:
+        first = (None,) if takes_context else ()
+        bound = inspect.signature(kind.forward).bind(*first, *args, **kwargs)
+        if bound.kwargs:  # Its nodes are marked, and their gradients refused.
+            return original(kind, *args, **kwargs)
+        args = bound.args[len(first) :]
     if kind is CheckpointFunction:  # It only saves memory.
         function, _keeps_random_state, *rest = args
         return function(*rest)
     is_on = torch.is_grad_enabled()
     context = Context(tuple(is_on and can_have_gradient(arg) for arg in args))
     with torch.no_grad():
-        if kind.setup_context is _SingleLevelFunction.setup_context:
+        if takes_context:
             result = kind.forward(context, *args)
         else:
             result = kind.forward(*args)
