@@ -14,7 +14,6 @@
 #include "runtime/call_modes.h"
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
-#include "runtime/parameters.h"
 #include "runtime/setup.h"
 #include "runtime/tree/boundary_checks.h"
 #include "runtime/tree/site_modes.h"
@@ -28,37 +27,11 @@ using runtime::WithoutThrowing;
 
 constexpr int kMaxCallDepth = 500;
 
-// The leaves of a site's arguments.
-absl::StatusOr<Stack> Bind(const Site& site, const Arguments& arguments) {
-  WICK_ASSIGN_OR_RETURN(Stack inputs,
-                        runtime::BindArguments(site.method, arguments));
-  Stack leaves(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    leaves[site.leaf_of_input[i]] = std::move(inputs[i]);
-  return leaves;
-}
-
-absl::StatusOr<Stack> BindResult(const Site& site, const Arguments& result) {
-  const ir::Method taker{
-      site.method.name,
-      "",
-      {{"output", ir::Parameter::Kind::kEither, site.result}}};
-  absl::StatusOr<Stack> leaves = runtime::BindArguments(taker, result);
-  if (leaves.ok()) return leaves;
-  const std::string_view why = leaves.status().message();
-  return absl::InvalidArgumentError(ir::Diagnostic(
-      absl::StrCat("the result of ", site.method.name,
-                   " has changed its structure"),
-      site.node->origin, why.substr(0, why.find("; to pass")),
-      "return what the module did, or make that change in the eager model and "
-      "capture it again"));
-}
-
 // Whether `value` may be held where `type` is declared.
 std::string FindMisfit(const ir::Type& type, const c10::IValue& value,
                        const runtime::DeviceMap& devices) {
   std::vector<SizeEquation> equations;
-  std::string fault = FindMismatch(type, value, devices, equations);
+  std::string fault = FindMismatch(type, value, devices, &equations);
   if (!fault.empty() || CanExplain(equations, {}, {})) return fault;
   return absl::StrCat("is ", Describe(value), ", where the program has ",
                       type.ToString());
@@ -182,14 +155,11 @@ class Run final : public runtime::Surroundings {
       return {operands_.begin(),
               operands_.begin() + site_.arguments.CountLeaves()};
     }
-    bool Accepts(const Arguments& arguments) const override {
-      return Bind(site_, arguments).ok();
-    }
 
     absl::StatusOr<Stack> Proceed(const Arguments& arguments,
                                   const Interceptors& more) override {
       return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
-        WICK_ASSIGN_OR_RETURN(Stack operands, Bind(site_, arguments));
+        WICK_ASSIGN_OR_RETURN(Stack operands, BindArguments(site_, arguments));
         const bool is_changed = !std::ranges::equal(operands, inputs(), AreOne);
         operands.insert(operands.end(),
                         operands_.begin() + std::ssize(operands),
@@ -221,13 +191,13 @@ class Run final : public runtime::Surroundings {
   };
 
   BoundaryChecks ChecksOf(const Site& site) const {
-    return {site, shared_.setup.devices, guesses_};
+    return {site, shared_.setup.devices, &guesses_};
   }
 
   void Guess(const ir::Type& type, const c10::IValue& input) {
     if (interceptors_->empty() && !is_altered_) return;
     std::vector<SizeEquation> equations;
-    FindMismatch(type, input, shared_.setup.devices, equations);
+    FindMismatch(type, input, shared_.setup.devices, &equations);
     for (const auto& [size, value] : equations) {
       if (size.symbol()) guesses_[*size.symbol()] = value;
     }
@@ -342,6 +312,10 @@ std::unique_ptr<Engine> Engine::Clone(
 
 const Layout& Engine::layout() const { return shared_->layout; }
 
+const runtime::DeviceMap& Engine::devices() const {
+  return shared_->setup.devices;
+}
+
 c10::IValue Engine::Get(int attribute) const {
   for (const int state : layout().attributes.at(attribute).states) {
     const std::lock_guard turn(turn_);
@@ -440,18 +414,16 @@ absl::StatusOr<const Site*> Engine::Choose(int module,
       closeness = std::max(closeness, how_close);
     };
     const Site* chosen = nullptr;
-    const SymbolValues no_guesses;
     for (const int index : own.sites) {
       const Site& site = layout().sites[index];
-      const absl::StatusOr<Stack> operands = Bind(site, arguments);
+      const absl::StatusOr<Stack> operands = BindArguments(site, arguments);
       if (site.to_calling) {
         fail(operands.ok() ? 4 : 2,
              Refuse(module, "called alone", site.to_calling));
       } else if (!operands.ok()) {
         fail(1, operands.status());
-      } else if (absl::Status fit =
-                     BoundaryChecks(site, shared_->setup.devices, no_guesses)
-                         .CheckEntry(*operands);
+      } else if (absl::Status fit = BoundaryChecks(site, shared_->setup.devices)
+                                        .CheckEntry(*operands);
                  !fit.ok()) {
         fail(3, std::move(fit));
       } else if (c10::GradMode::is_enabled() &&
@@ -480,7 +452,7 @@ absl::StatusOr<Stack> Engine::CallAlone(const Site& site,
                                         const Interceptors& interceptors,
                                         const CallOptions& options) {
   return WithoutThrowing([&]() -> absl::StatusOr<Stack> {
-    WICK_ASSIGN_OR_RETURN(Stack operands, Bind(site, arguments));
+    WICK_ASSIGN_OR_RETURN(Stack operands, BindArguments(site, arguments));
     WICK_ASSIGN_OR_RETURN(
         Stack results,
         Run(*this, interceptors)

@@ -33,8 +33,6 @@ class Invocation {
   virtual const Site& site() const = 0;
   // The leaves of the site's arguments.
   virtual runtime::Stack inputs() const = 0;
-  // Whether they nest as the site's do, with the same constants.
-  virtual bool Accepts(const runtime::Arguments& arguments) const = 0;
   // Runs the site's own graph, and gives the leaves of its result. `more` take
   // the place of the interceptors of their modules meanwhile.
   virtual absl::StatusOr<runtime::Stack> Proceed(
@@ -53,6 +51,7 @@ class Engine {
   ~Engine();
 
   const Layout& layout() const;
+  const runtime::DeviceMap& devices() const;
 
   c10::IValue Get(int attribute) const;
   absl::Status Set(int attribute, const c10::IValue& value);
