@@ -1,11 +1,14 @@
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
+#include "python/graph_bindings.h"
 #include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
+  wick::python::BindGraph(module);
+  wick::python::BindLowering(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindSource(module);

@@ -209,3 +209,106 @@ def divert_calls(
     kind: type, handler: Callable[..., Any], exempt: set[Any], /
 ) -> None: ...
 def end_diversion() -> None: ...
+
+# Read-only handles on a program's parts. An operand is an IrValue, a constant, or a list
+# of operands. A size is an int, the text of a formula, or None if it is unknown.
+class IrType:
+    kind: str
+    dtype: torch.dtype
+    device: str
+    sizes: list[int | str | None]
+    int_value: int | str | None
+    elements: list[IrType]
+    text: str
+
+class IrValue:
+    name: str
+    type: IrType
+    node: IrNode | None
+    users: list[IrNode]
+
+class IrLocation:
+    file: str
+    line: int
+    function: str
+    text: str
+
+class IrModuleCall:
+    path: str
+    index: int
+    parent: IrModuleCall | None
+    arguments: IrTree
+
+class IrNode:
+    kind: str
+    name: str
+    operands: list[Any]
+    results: list[IrValue]
+    regions: list[IrRegion]
+    location: IrLocation | None
+    module_call: IrModuleCall | None
+    autocast: torch.dtype | None
+    metadata: dict[str, Any]
+    def diagnostic(self, what: str, why: str, fix: str) -> str: ...
+
+class IrRegion:
+    arguments: list[IrValue]
+    nodes: list[IrNode]
+
+class IrFunction:
+    name: str
+    body: IrRegion
+    result_types: list[IrType]
+    module_calls: list[IrModuleCall]
+
+class IrTree:
+    kind: str
+    class_name: str
+    constant: Any
+    keys: list[Any]
+    children: list[IrTree]
+    any_order: bool
+    leaf_count: int
+    is_repeated: bool
+    has_changes: bool
+    argument: tuple[str, bool] | None
+
+class IrParameter:
+    name: str
+    kind: str
+    tree: IrTree
+    has_default: bool
+    default: Any
+
+class IrMethod:
+    name: str
+    function: str
+    parameters: list[IrParameter]
+    result: IrTree
+
+class IrModule:
+    path: str
+    class_name: str
+    training: bool
+    same_as: str | None
+
+class IrProgram:
+    functions: list[IrFunction]
+    methods: list[IrMethod]
+    modules: list[IrModule]
+    keys: list[tuple[str, str, str]]
+
+def read_program(program: Program) -> IrProgram: ...
+
+class Lowered:
+    def __init__(
+        self,
+        program: Program,
+        method: str,
+        inputs: list[int] | None,
+        results: list[int] | None,
+    ) -> None: ...
+    function: IrFunction
+    start: IrFunction
+    buffers: list[str]
+    def closure(self, node: IrNode) -> tuple[list[IrValue], list[int]]: ...

@@ -16,6 +16,7 @@ from wick._detours import caches
 from wick._errors import CaptureError
 from wick._example import Example
 from wick._flow import higher_order
+from wick._fx import operator_calls
 from wick._job import Job
 from wick._list_lengths import with_best_lengths
 from wick._matching.live_state import LiveState
@@ -94,6 +95,7 @@ def _as_plain_python() -> Iterator[None]:
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(higher_order.written_out())
+        stack.enter_context(operator_calls.giving_traced_numbers())
         stack.enter_context(caches.left_clean())
         yield
 

@@ -5,13 +5,15 @@ import functools
 import os
 import threading
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from wick import _C, _weight_inputs
 from wick._errors import FileError, InputError
+from wick._fx.graph_module import to_graph_module
+from wick._fx.subject import Subject
 from wick._matching.checksums import Checksums
 from wick._matching.live_state import SharedState
 from wick._matching.origin import FileOrigin, Match, Origin, Parts
@@ -257,6 +259,51 @@ class Program:
         if any(key.startswith(_RESERVED) for key in entries):
             raise ValueError(f"keys that start with '{_RESERVED}' are wick's own")
         return self._derive(self._native.with_metadata(entries))
+
+    def to_fx(self, *, method: str | None = None) -> torch.fx.GraphModule:
+        """The same computation as a module that needs only PyTorch.
+
+        It is called as the model is, shares the weights, and has buffers of its own for
+        the starting state. Branches and loops are `cond` and `while_loop`.
+
+        Args:
+            method: The entry point that becomes `forward`, if not the first.
+
+        Raises:
+            CaptureError: PyTorch's graphs cannot say what the program does.
+        """
+        return to_graph_module(self._subject(method))
+
+    def to_exported(
+        self,
+        args: Sequence[Any] | torch.Tensor | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        method: str | None = None,
+    ) -> "torch.export.ExportedProgram":
+        """The same computation as `torch.export` would give it, with all sizes dynamic.
+
+        Args:
+            args: An example's positional arguments. An example is needed only where a
+                list's length varies or a result may be None, and fixes those. Without
+                one, sizes that suit the model are made up, for lowering to go by.
+            kwargs: Its keyword arguments.
+            method: The entry point to export, if not the first.
+
+        Raises:
+            CaptureError: An exported program cannot say what this one does.
+        """
+        # It imports much of PyTorch's compiler, which takes seconds.
+        from wick._fx.exported import to_exported_program
+
+        positional = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
+        has_example = args is not None or kwargs is not None
+        example = (positional, dict(kwargs or {})) if has_example else None
+        return to_exported_program(self._subject(method), example)
+
+    def _subject(self, method: str | None) -> Subject:
+        name = self.methods[0] if method is None else self.method(method)._name
+        return Subject(self._native, self._classes, name)
 
     def explain(self) -> str:
         """Lists each branch, loop, guard, raise and Python call, with its line."""

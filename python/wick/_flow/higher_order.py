@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch._higher_order_ops.map import map as torch_map
 from torch._higher_order_ops.scan import scan as torch_scan
+from torch._ops import HigherOrderOperator
 from torch.utils import _pytree as pytree
 
 from wick import operators
-from wick._detours.redirection import redirected
+from wick._detours.redirection import attribute_redirected, redirected
 
 
 def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
@@ -80,6 +81,45 @@ def _map(f: Any, xs: Any, *args: Any) -> Any:
     return _scan(lambda carry, row: (carry, f(row, *args)), (), xs)[1]
 
 
+def _loop_operator(
+    cond_fn: Any, body_fn: Any, carried: Any, others: Any, **_options: Any
+) -> Any:
+    return _while_loop(
+        lambda *own: cond_fn(*own, *others),
+        lambda *own: body_fn(*own, *others),
+        carried,
+    )
+
+
+def _scan_operator(combine_fn: Any, init: Any, xs: Any, additional_inputs: Any) -> Any:
+    def combine(carry: Any, rows: Any) -> Any:
+        results = combine_fn(*carry, *rows, *additional_inputs)
+        return tuple(results[: len(init)]), tuple(results[len(init) :])
+
+    carry, outputs = _scan(combine, tuple(init), tuple(xs))
+    return [*carry, *outputs]
+
+
+def _map_operator(f: Any, xs: Any, others: Any) -> Any:
+    return _map(lambda rows: tuple(f(*rows, *others)), tuple(xs))
+
+
+# What those functions leave in a graph.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "cond": _cond,
+    "while_loop": _loop_operator,
+    "scan": _scan_operator,
+    "map_impl": _map_operator,
+}
+
+
+def _call_operator(original: Any, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    dense = operator.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
+    if function := _OPERATORS.get(operator.name(), dense):
+        return function(*args, **kwargs)
+    return original(operator, *args, **kwargs)
+
+
 def _redirected(function: Any, replacement: Callable[..., Any]) -> Any:
     return redirected(
         function, lambda _, /, *args, **kwargs: replacement(*args, **kwargs)
@@ -94,5 +134,6 @@ def written_out() -> Iterator[None]:
         _redirected(torch.while_loop, _while_loop),
         _redirected(torch_scan, _scan),
         _redirected(torch_map, _map),
+        attribute_redirected(HigherOrderOperator, "__call__", _call_operator),
     ):
         yield

@@ -1,0 +1,1 @@
+"""The way from a program back to PyTorch's graphs. frontend/fx lowers it first."""
