@@ -1,6 +1,7 @@
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
 #include "python/graph_bindings.h"
+#include "python/gradient_binding.h"
 #include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {
@@ -11,6 +12,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindLowering(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
+  wick::python::BindGradients(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);
