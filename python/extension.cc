@@ -1,7 +1,7 @@
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
-#include "python/graph_bindings.h"
 #include "python/gradient_binding.h"
+#include "python/graph_bindings.h"
 #include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {

@@ -1,6 +1,6 @@
 """Compares wick with eager on random programs of nested branches and loops.
 
-Usage: random_control_flow.py FIRST_SEED COUNT
+Usage: random_control_flow.py FIRST_SEED COUNT [--fx]
 
 All numbers are small and whole, so results are exact and no test is a near miss.
 """
@@ -203,15 +203,20 @@ def outcome(function, args):
     return [t.tolist() for t in (x, *tensors, *rows)], k, flag
 
 
-@torch.no_grad()
-def judge(seed):
-    """Returns "same", "guarded", "refused" or "DIFFERENT", and the details."""
+def with_calls(seed):
     torch.manual_seed(seed)
     model, source = build(seed)
     calls = [
         (torch.randint(7, (n, 4)).float(), int(torch.randint(5, ())))
         for n in (2, 1, 3, 5, 2, 4, 1, 3)
     ]
+    return model, source, calls
+
+
+@torch.no_grad()
+def judge(seed):
+    """Returns "same", "guarded", "refused" or "DIFFERENT", and the details."""
+    model, source, calls = with_calls(seed)
     expected = [outcome(model, call) for call in calls]
     taken = [c for c, e in zip(calls, expected, strict=True) if type(e[0]) is not str]
     if not taken:
@@ -233,7 +238,34 @@ def judge(seed):
     return verdict
 
 
-def main(first, count):
+@torch.no_grad()
+def judge_in_pytorch(seed):
+    """The same for `to_fx`, which must also fail where the model does."""
+    model, source, calls = with_calls(seed)
+    expected = [outcome(model, call) for call in calls]
+    taken = [c for c, e in zip(calls, expected, strict=True) if type(e[0]) is not str]
+    if not taken:
+        return "always raises", source
+    try:
+        module = wick.capture(model, taken[0]).to_fx()
+    except wick.CaptureError as error:
+        return "refused", f"{source}\n{error}"
+    verdict = "same", source
+    for call, eager in zip(calls, expected, strict=True):
+        try:
+            ours = outcome(module, call)
+        except RuntimeError as error:
+            if "another path" in str(error):
+                verdict = "guarded", f"{source}\n{error}"
+                continue
+            is_due = type(eager[0]) is str and str(error).startswith("ValueError")
+            ours = eager if is_due else error
+        if ours != eager:
+            return "DIFFERENT", f"{source}\n{call}\n{ours}\n{eager}"
+    return verdict
+
+
+def main(first, count, judge):
     gc.freeze()  # Capture scans all other objects for the functions that it rewrites.
     totals = collections.Counter()
     for seed in range(first, first + count):
@@ -246,4 +278,5 @@ def main(first, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    chosen = judge_in_pytorch if sys.argv[3:] == ["--fx"] else judge
+    sys.exit(main(*map(int, sys.argv[1:3]), chosen))

@@ -57,6 +57,20 @@ bool IsPlaceholder(const Operand& operand) {
   return node != nullptr && node->primitive() == kPlaceholder;
 }
 
+// For the next result of an `if`, whose sides differ in its dtype or rank. Such
+// a tensor is only handed on. An integer dtype keeps arithmetic away from it.
+Type NominalType(const Node& branch) {
+  auto type_on = [&](int side) {
+    const Node& yield = branch.region(side).yield();
+    return yield.operand(branch.results().size()).value()->type();
+  };
+  const Type first = type_on(0), second = type_on(1);
+  const bool keeps_dtype =
+      first.dtype() == second.dtype() || !ir::IsFloatingPoint(first.dtype());
+  return TensorOfRank(keeps_dtype ? first.dtype() : ir::DType::kI64,
+                      std::max(first.rank(), second.rank()), first.device());
+}
+
 const Node* UnpackOf(const Value* list) {
   for (const Node* user : list->users()) {
     if (user->primitive() == kUnpack) return user;
@@ -68,7 +82,10 @@ const Node* UnpackOf(const Value* list) {
 class Flattener {
  public:
   Flattener(const ir::Function& source, ir::Function& target, Buffers& buffers)
-      : source_(source), target_(target), buffers_(buffers), sharing_(source) {}
+      : source_(source),
+        target_(target),
+        buffers_(buffers),
+        sharing_(source, Sharing::Buffers::kArePrivate) {}
 
   absl::Status Run(const Interface& interface) {
     const ir::Region& body = source_.body();
@@ -85,6 +102,10 @@ class Flattener {
     for (size_t i = 0; i < source_.result_types.size(); ++i) {
       const Type& type = source_.result_types[i];
       const Operand& result = body.yield().operand(i);
+      if (type.kind() == Type::Kind::kAnyTensor) {
+        results.push_back(Find(result).number);
+        continue;
+      }
       WICK_RETURN_IF_ERROR(CheckPacking(result, type, body.yield()));
       signature.AddResult(Find(result), type, results);
     }
@@ -416,6 +437,10 @@ class Flattener {
     std::vector<Operand> all;
     for (size_t i = 0; i < heirs.size(); ++i) {
       const Type& type = heirs[i]->type();
+      if (type.kind() == Type::Kind::kAnyTensor && heirs[i]->node()) {
+        all.push_back(Find(node.operand(i)).number);
+        continue;
+      }
       WICK_RETURN_IF_ERROR(CheckPacking(node.operand(i), type, node));
       const auto start = starts_.find(heirs[i]);
       const bool is_start =
@@ -465,8 +490,13 @@ class Flattener {
       to.yield().set_operands(std::move(parts));
       sizes_ = outside;
     }
-    for (const Value* result : node.results())
-      Receive(result, [&](const Type& type) { return copy.AddResult(type); });
+    for (const Value* result : node.results()) {
+      if (result->type().kind() == Type::Kind::kAnyTensor) {
+        Bind(result, Composite::Plain(copy.AddResult(NominalType(copy))));
+      } else {
+        Receive(result, [&](const Type& type) { return copy.AddResult(type); });
+      }
+    }
     return absl::OkStatus();
   }
 

@@ -8,6 +8,7 @@
 #include "frontend/fx/closures.h"
 #include "frontend/fx/sharing.h"
 #include "frontend/fx/stages.h"
+#include "ir/gradient_operators.h"
 #include "ir/operators.h"
 
 namespace wick::fx {
@@ -102,14 +103,14 @@ Inputs RemoveAutogradOperators(ir::Function& function) {
   Inputs inputs;
   bool all_differ = false;
   for (Node* node : nodes) {
-    if (node->IsOperator("wick.custom_backward.default") ||
-        node->IsOperator("wick.missing_backward.default")) {
+    if (node->IsOperator(ir::kCustomBackward) ||
+        node->IsOperator(ir::kMissingBackward)) {
       ReplaceBackward(*node, inputs);
-    } else if (node->IsOperator("wick.requires_grad.default")) {
+    } else if (node->IsOperator(ir::kRequiresGrad)) {
       node->result()->ReplaceAllUsesWith(Builder(*node).Box(false));
       all_differ = true;
-    } else if (node->IsOperator("wick.refuse_gradient.default") ||
-               node->IsOperator("wick.set_requires_grad.default")) {
+    } else if (node->IsOperator(ir::kRefuseGradient) ||
+               node->IsOperator(ir::kSetRequiresGrad)) {
       all_differ = true;
     } else {
       continue;

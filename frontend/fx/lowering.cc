@@ -75,6 +75,7 @@ absl::StatusOr<Lowered> Lower(const ir::Program& program,
   ir::Function& function = *lowered.function;
   PadGrowingTensors(function);
   UsePlainOperators(function);
+  SelectNumbers(function);
   FitRegions(function);
   EraseUnusedConversions(function);
   CutGradients(function);

@@ -112,7 +112,8 @@ Replacement ExpandSqueeze(Node& node) {
           "capture the model again with an example like this call"));
   // Where the rank tells which dimensions go, tracing need not guess it.
   const size_t count = input.rank() - result.rank();
-  if (open.empty() || ir::BaseNameOf(node) != "aten.squeeze") return std::nullopt;
+  if (open.empty() || ir::BaseNameOf(node) != "aten.squeeze")
+    return std::nullopt;
   if (count == ones.size() + open.size()) {
     ones.insert(ones.end(), open.begin(), open.end());
   } else if (count != ones.size()) {
@@ -131,8 +132,8 @@ void MakeIndexPositive(Node& select) {
   if (dim == nullptr || index.is_constant()) return;
   const Builder builder(select);
   Value* x = select.operand(0).value();
-  const Operand size =
-      builder.Size(x, static_cast<int>(*dim < 0 ? *dim + x->type().rank() : *dim));
+  const Operand size = builder.Size(
+      x, static_cast<int>(*dim < 0 ? *dim + x->type().rank() : *dim));
   const Operand is_below = builder.Compute(kLt, index, size);
   const Operand from_end = builder.Compute(kAdd, index, size);
   builder.Require(

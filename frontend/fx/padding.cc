@@ -14,7 +14,6 @@ namespace {
 using ir::Node;
 using ir::Operand;
 using ir::Value;
-using enum ir::Primitive;
 
 struct GrowingTensor {
   Node* loop;
@@ -23,7 +22,8 @@ struct GrowingTensor {
   int64_t most_per_turn;
 };
 
-// The most that a turn adds to a dimension, or null if the types do not tell.
+// The most that a turn adds to a dimension. Null if the types do not tell, or
+// if another may change.
 std::optional<int64_t> MostPerTurn(const Node& loop, size_t index, int dim) {
   const Value* carried = loop.region(0).arguments()[index];
   int64_t most = 0;
@@ -31,17 +31,14 @@ std::optional<int64_t> MostPerTurn(const Node& loop, size_t index, int dim) {
     const std::optional<int64_t> step =
         (next->type().sizes()[dim] - carried->type().sizes()[dim]).constant();
     if (!step) return std::nullopt;
+    for (int d = 0; d < carried->type().rank(); ++d) {
+      if (d != dim &&
+          !next->type().sizes()[d].SameAs(carried->type().sizes()[d]))
+        return std::nullopt;
+    }
     most = std::max(most, *step);
   }
   return most;
-}
-
-Value* PadTo(const Builder& builder, Value* tensor, int dim,
-             const Operand& size) {
-  Operand::List padding(2 * static_cast<size_t>(tensor->type().rank() - dim),
-                        0);
-  padding.back() = builder.Compute(kSub, size, builder.Size(tensor, dim));
-  return builder.Reshaped("constant_pad_nd.default", {tensor, padding});
 }
 
 // Its `users` get the first `size` entries of `padded`.
@@ -59,15 +56,17 @@ void Pad(const GrowingTensor& tensor) {
   if (!added) return;
   Value* start = loop->operand(index).value();
   const Operand first = builder.Size(start, dim);
-  const Operand room = builder.Compute(kAdd, first, *added);
-  loop->set_operand(index, PadTo(builder, start, dim, room));
+  Operand::List padding(2 * static_cast<size_t>(start->type().rank() - dim), 0);
+  padding.back() = *added;
+  loop->set_operand(
+      index, builder.Reshaped("constant_pad_nd.default", {start, padding}));
   AddOperand(*loop, first);
 
   Node& yield = loop->region(1).yield();
   const Builder last = builder.AtEndOf(loop->region(1));
   Value* next = yield.operand(index).value();
-  AddOperand(yield, last.Size(next, dim));
-  yield.set_operand(index, PadTo(last, next, dim, room));
+  const Operand next_size = last.Size(next, dim);
+  AddOperand(yield, next_size);
 
   auto loosen = [](Value* padded) {
     const ir::Type type = padded->type();
@@ -81,6 +80,13 @@ void Pad(const GrowingTensor& tensor) {
     Cut(builder.AtStartOf(*region), UsersIn(*region, *carried), carried, dim,
         size, type);
   }
+  // Unlike padding, this gives the very sizes that the turn began with.
+  Value* positions =
+      last.Op("arange.default", {next_size, {}, {}, ir::Device{type.device()}},
+              TensorOfRank(ir::DType::kI64, 1, type.device()));
+  next = yield.operand(index).value();
+  yield.set_operand(
+      index, last.Same("index_copy.default", {carried, dim, positions, next}));
   Value* result = loop->result(index);
   Cut(Builder::After(*loop), result->users(), result, dim,
       loop->AddResult(ir::Type::Int()), loosen(result));

@@ -45,7 +45,8 @@ ir::Effects DeclaredEffectsOf(const Node& node) {
   return effects;
 }
 
-Sharing::Sharing(const ir::Function& function) {
+Sharing::Sharing(const ir::Function& function, Buffers buffers)
+    : buffers_(buffers) {
   AddRegion(function.body());
   for (const Value* value : values_) {
     const Node* maker = value->node();
@@ -86,6 +87,10 @@ void Sharing::AddNode(const Node& node) {
       }
     });
   }
+  if (ir::BaseNameOf(node) == "aten.set_") {
+    for (const Value* source : effects.aliased)
+      uses_[source].push_back({&node, node.operand(0).value(), false});
+  }
   if (node.kind() != NodeKind::kLoop) return;
   const ir::Region& head = node.region(0);
   for (size_t i = 0; i < head.arguments().size(); ++i)
@@ -111,12 +116,13 @@ const std::vector<Sharing::Use>& Sharing::UsesOf(const Value* value) const {
   return found == uses_.end() ? kNone : found->second;
 }
 
-bool Sharing::IsFromOutside(const Value* value) const {
+bool Sharing::IsFromOutside(const Value* value, Buffers buffers) const {
   const auto found = sources_.find(value);
   return found != sources_.end() &&
-         std::ranges::any_of(found->second, [](const Value* source) {
+         std::ranges::any_of(found->second, [&](const Value* source) {
            return source->node() == nullptr ||
-                  source->node()->kind() == NodeKind::kReadState;
+                  (buffers == Buffers::kMayBePassed &&
+                   source->node()->kind() == NodeKind::kReadState);
          });
 }
 
@@ -129,7 +135,8 @@ bool Sharing::HaveCommonSource(const Value* a, const Value* b) const {
 }
 
 bool Sharing::MayShare(const Value* a, const Value* b) const {
-  return HaveCommonSource(a, b) || (IsFromOutside(a) && IsFromOutside(b));
+  return HaveCommonSource(a, b) ||
+         (IsFromOutside(a, buffers_) && IsFromOutside(b, buffers_));
 }
 
 bool Sharing::IsInside(const Node& inner, const Node& outer) const {

@@ -23,7 +23,11 @@ ir::Effects DeclaredEffectsOf(const ir::Node& node);
 // It knows only the nodes and values that the function had when it was made.
 class Sharing {
  public:
-  explicit Sharing(const ir::Function& function);
+  // Whether the caller is taken to pass one of the module's buffers at times.
+  enum class Buffers { kMayBePassed, kArePrivate };
+
+  explicit Sharing(const ir::Function& function,
+                   Buffers buffers = Buffers::kMayBePassed);
 
   // Two arguments or buffers may, since a caller can pass any tensor.
   bool MayShare(const ir::Value* a, const ir::Value* b) const;
@@ -56,7 +60,8 @@ class Sharing {
   void AddRegion(const ir::Region& region);
   void AddNode(const ir::Node& node);
   void AddSource(const ir::Value* value, const ir::Value* source);
-  bool IsFromOutside(const ir::Value* value) const;
+  bool IsFromOutside(const ir::Value* value,
+                     Buffers buffers = Buffers::kMayBePassed) const;
   bool IsInside(const ir::Node& inner, const ir::Node& outer) const;
   bool IsPending(const ir::Value* value, const Use& use,
                  const ir::Node& place) const;
@@ -65,6 +70,7 @@ class Sharing {
   bool LeadsToWrite(std::vector<Use> uses, const ir::Node* within) const;
   const std::vector<Use>& UsesOf(const ir::Value* value) const;
 
+  Buffers buffers_;
   int64_t position_ = 0;
   std::vector<const ir::Value*> values_;
   absl::flat_hash_map<const ir::Node*, Span> spans_;

@@ -22,11 +22,15 @@ std::set<std::string> HoistStates(const ir::Program& program,
 absl::Status Flatten(const ir::Function& function, const Interface& interface,
                      const std::set<std::string>& assigned, Lowered& lowered);
 
+// Has a loop carry a tensor that grows by a fixed step at its full size.
+void PadGrowingTensors(ir::Function& function);
+
 // Rewrites the operators and primitives that PyTorch lacks or cannot trace.
 void UsePlainOperators(ir::Function& function);
 
-// Has a loop carry a tensor that grows by a fixed step at its full size.
-void PadGrowingTensors(ir::Function& function);
+// Computes both sides of an `if` that only chooses among numbers, as those for
+// `and`, `or` and `break` do.
+void SelectNumbers(ir::Function& function);
 
 // `while head: body` becomes `while go: if head: body, else: go = False`.
 void MoveHeadIntoBody(ir::Node& loop);

@@ -210,8 +210,8 @@ def divert_calls(
 ) -> None: ...
 def end_diversion() -> None: ...
 
-# Read-only handles on a program's parts. An operand is an IrValue, a constant, or a list
-# of operands. A size is an int, the text of a formula, or None if it is unknown.
+# Read-only handles on a program's parts. An operand is an IrValue, a constant, or a
+# list of operands. A size is an int, the text of a formula, or None if it is unknown.
 class IrType:
     kind: str
     dtype: torch.dtype
@@ -312,6 +312,7 @@ class Lowered:
     start: IrFunction
     buffers: list[str]
     def closure(self, node: IrNode) -> tuple[list[IrValue], list[int]]: ...
+
 def keys_of_backwards(program: Program, /) -> set[str]: ...
 def with_backwards(
     program: Program,

@@ -10,12 +10,14 @@ from wick import _C
 from wick._capturing import Settings, capture_methods
 from wick._errors import CaptureError
 from wick._example import Arguments, Example
+from wick._fx.hierarchy import with_module_calls
+from wick._fx.importing import example_of, try_to_import
 from wick._program import Program
 from wick._recording import Method
 
 
 def capture(
-    model: torch.nn.Module,
+    model: torch.nn.Module | torch.export.ExportedProgram,
     args: Sequence[Any] | torch.Tensor = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
@@ -34,7 +36,8 @@ def capture(
     lazy layers get their weights, and the program shares the model's weights.
 
     Args:
-        model: The module, in the mode that it should run in.
+        model: The module, in the mode that it should run in. It may be a GraphModule,
+            or an ExportedProgram, which brings an example of its own.
         args: The example's positional arguments.
         kwargs: Its keyword arguments.
         constants: Names of arguments whose numbers and bools are fixed at the
@@ -60,12 +63,21 @@ def capture(
             "",
             "capture the inner model beforehand",
         )
+    if isinstance(args, torch.Tensor):
+        args = (args,)
+    if isinstance(model, torch.export.ExportedProgram):
+        has_options = constants or examples or methods or leaves or allow_python
+        if specialize and not has_options:
+            program = try_to_import(model, (tuple(args), dict(kwargs or {})))
+            if program is not None:
+                return program
+        if not (args or kwargs or methods):
+            args, kwargs = example_of(model)
+        model = model.module()
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
             f"wick.capture takes an nn.Module, not a {type(model).__name__}"
         )
-    if isinstance(args, torch.Tensor):
-        args = (args,)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, not a {type(args).__name__}")
     if "_modules" not in vars(model):
@@ -73,6 +85,12 @@ def capture(
             f"this {type(model).__name__} is not set up as a module; have its "
             "constructor call super().__init__()"
         )
+    if (
+        isinstance(model, torch.fx.GraphModule)
+        and specialize
+        and not (methods or leaves)
+    ):
+        model = with_module_calls(model)
     calls = {name: _as_call(call) for name, call in (methods or {}).items()}
     if args or kwargs or not calls:
         if "forward" in calls:

@@ -17,6 +17,7 @@ from wick._errors import CaptureError
 from wick._example import Example
 from wick._flow import higher_order
 from wick._fx import operator_calls
+from wick._gradients import backwards, pending
 from wick._job import Job
 from wick._list_lengths import with_best_lengths
 from wick._matching.live_state import LiveState
@@ -152,7 +153,7 @@ def _attempt(
 ) -> _Outcome:
     code = _C.CodeLog()
     calls = LeafRecorder(model, leaves, code)
-    with calls.installed(), code:
+    with calls.installed(), code, pending.collecting() as met:
         try:
             job = Job(model, methods, calls.table.objects, is_live)
             program = job.run()
@@ -167,6 +168,7 @@ def _attempt(
             program = job.run()
             for other in others:
                 job.takes(program, other, must=True)
+        program = backwards.completed(program, met)
     reads = find_reads(code.entries())
     for name in sorted(calls.changed_names & reads.users_names):
         raise CaptureError(

@@ -5,8 +5,7 @@ import functools
 import os
 import threading
 import types
-from collections.abc import Mapping, Sequence
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch

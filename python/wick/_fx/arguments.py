@@ -31,7 +31,7 @@ class Arguments:
             is_left_out = parameter.tree.kind == "opaque"
             has_defaults |= parameter.has_default or is_left_out
             has_own = parameter.has_default and not is_left_out
-            default = (parameter.default if has_own else ...,)
+            default: Any = (parameter.default if has_own else ...,)
             stars = _STARS.get(parameter.kind, "")
             name = "weights" if parameter.name == "self" else parameter.name
             node = scope.graph.placeholder(stars + name)

@@ -15,7 +15,10 @@ from wick._fx.subject import Subject
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
-_WITH_EXAMPLE = "give to_exported an example, whose structure is then checked on each call, or use to_fx()"
+_WITH_EXAMPLE = (
+    "give to_exported an example, whose structure is then checked on each call, or use "
+    "to_fx()"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,10 +134,10 @@ class CallSpec:
         subject, (args, kwargs) = self._subject, example
         # The call checks the example, and shows the structure of its result.
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            copies = pytree.tree_map_only(torch.Tensor, torch.detach, example)
-            result = subject.native.new_instance().call(
-                subject.method.name, *copy.deepcopy(copies), {}
-            )
+            detached = pytree.tree_map_only(torch.Tensor, torch.detach, example)
+            own_args, own_kwargs = copy.deepcopy(detached)
+            instance = subject.native.new_instance()
+            result = instance.call(subject.method.name, own_args, own_kwargs, {})
         positional, keywords = list(args), dict(kwargs)
         leaves = []
         for parameter in subject.method.parameters:
@@ -186,7 +189,8 @@ class CallSpec:
         by_position: list[tuple[str, Any]] = []
         by_keyword = dict(given)
         for parameter in self._subject.method.parameters:
-            name, value = parameter.name, given.get(parameter.name)
+            name = parameter.name
+            value: Any = given.get(name)
             if parameter.kind == "args":
                 by_position += ((f"{name}_{i}", item) for i, item in enumerate(value))
             elif parameter.kind == "kwargs":
@@ -227,7 +231,7 @@ class CallSpec:
                 object.__setattr__(made, name, value)
             return made
         if dataclasses.is_dataclass(kind):
-            return kind(**fields)
+            return kind(**fields)  # type: ignore[operator]
         made = kind()
         made.update(fields)
         return made

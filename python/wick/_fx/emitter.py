@@ -228,7 +228,7 @@ class Emitter:
             if is_loop
             else ("true_graph", "false_graph")
         )
-        graphs = []
+        graphs: list[Node] = []
         for stem, region in zip(stems, node.regions, strict=True):
             inner, own = self._subgraph([*carried, *captured])
             results = self.emit(inner, region, own)

@@ -67,7 +67,9 @@ class FakeValues:
         if type_.kind == "int":
             return self._input_int(type_.int_value, False, example, source)
         sizes = [
-            self._input_int(size, True, hint, TensorPropertySource(source, TensorProperty.SIZE, dim))
+            self._input_int(
+                size, True, hint, TensorPropertySource(source, TensorProperty.SIZE, dim)
+            )
             for dim, (size, hint) in enumerate(
                 zip(type_.sizes, example.shape, strict=True)
             )

@@ -25,6 +25,7 @@ _MOST_DETOURS = 6
 _FIRST_SIZES = (2, 3, 8, 12, 16, 20)  # By dimension.
 _FACTORS = (2, 4, 8, 16, 32)
 _LARGEST = 1 << 16
+_COMPARISONS = tuple(getattr(operator, n) for n in ("eq", "ne", "lt", "le", "gt", "ge"))
 _KEEP_NUMBER = (aten.clone.default, aten.detach.default, aten.contiguous.default)
 
 # Stands for whatever depends on a tensor's numbers.
@@ -71,20 +72,9 @@ def _as_shape(value: Any) -> Any:
     return Shape(tuple(value.shape), value.dtype) if is_tensor else value
 
 
-def _numbers_near(node: Node, values: dict[Node, Any], depth: int = 4) -> list[int]:
-    numbers: list[int] = []
-    for operand in _leaves(node.args):
-        if isinstance(operand, Node) and depth:
-            value = values.get(operand)
-            has_sizes = isinstance(value, Shape) and value.sizes
-            numbers += (
-                value.sizes  # type: ignore[union-attr]
-                if has_sizes
-                else _numbers_near(operand, values, depth - 1)
-            )
-        elif type(operand) is int:
-            numbers.append(operand)
-    return numbers
+def _sizes_around(node: Node, values: dict[Node, Any]) -> list[int]:
+    shapes = (values[operand] for operand in node.all_input_nodes)
+    return [size for x in shapes if isinstance(x, Shape) for size in x.sizes]
 
 
 class _Runner:
@@ -93,6 +83,8 @@ class _Runner:
     def __init__(self) -> None:
         self.steps = 0
         self.excused: set[Node] = set()  # No sizes were found that suit them.
+        # The latest comparisons, which a failing assertion is likely to be about.
+        self.recent: deque[tuple[Any, Any]] = deque(maxlen=8)
         self._outcomes: dict[str, Any] = {}
 
     def run(self, graph: Graph, owner: Any, inputs: Any, is_sure: bool) -> Any:
@@ -111,10 +103,21 @@ class _Runner:
             else:
                 outcome = self._call(node.target, args, kwargs, is_sure)
                 has_failed = isinstance(outcome, Exception)
+                if node.target in _COMPARISONS:
+                    self.recent.append((args, outcome))
                 if has_failed and node not in self.excused:
-                    raise _Failure(node, str(outcome), _numbers_near(node, values))
+                    raise self._failure(node, outcome, values)
                 values[node] = _UNKNOWN if has_failed else outcome
         raise AssertionError("a graph ends in its output")
+
+    def _failure(self, node: Node, error: Any, values: dict[Node, Any]) -> _Failure:
+        if node.target is not aten._assert_async.msg:
+            return _Failure(node, str(error), _sizes_around(node, values))
+        answers = [answer is True for _, answer in self.recent]
+        numbers = [
+            n for args, _ in reversed(self.recent) for n in args if type(n) is int
+        ]
+        return _Failure(node, str(answers), numbers)
 
     def _call(self, target: Any, args: Any, kwargs: Any, is_sure: bool) -> Any:
         if target is higher_order.cond:
@@ -250,6 +253,6 @@ def find_sizes(
     first = {v: _FIRST_SIZES[min(v.dim, len(_FIRST_SIZES) - 1)] for v in variables}
     with (
         warnings.catch_warnings(action="ignore"),
-        shape_config.patch(meta_nonzero_assume_all_nonzero=True),
+        shape_config.patch(meta_nonzero_assume_all_nonzero=True),  # type: ignore[attr-defined]
     ):
         return _Search(graph, owner, inputs_for).run(first)

@@ -37,6 +37,8 @@ def _portable(value: Any, nodes: dict[Node, _Call]) -> Any:
         return _Call(pkgutil.resolve_name, f"torch:ops.{value}")
     if isinstance(value, torch._ops.HigherOrderOperator):
         return _Call(pkgutil.resolve_name, f"torch:ops.higher_order.{value.name()}")
+    if isinstance(value, torch.memory_format):  # `torch.save` fails on its own way.
+        return _Call(pkgutil.resolve_name, str(value))
     if isinstance(value, dict):
         return {key: _portable(item, nodes) for key, item in value.items()}
     if isinstance(value, list):

@@ -50,7 +50,8 @@ class Results:
         if tree.kind == "enum":
             return scope.hold("constant", enum_member(self._subject, tree))
         if tree.has_changes:
-            return [self.build(scope, part, leaves) for part in tree.children][0]
+            result, *_changes = (self.build(scope, x, leaves) for x in tree.children)
+            return result
         plain = self._plain(scope, tree, leaves)
         path, is_changed = tree.argument or (None, False)
         if path is not None and path in self._containers:
