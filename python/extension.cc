@@ -16,4 +16,5 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);
+  wick::python::BindModuleTree(module);
 }

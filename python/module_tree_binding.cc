@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "ir/support/status_macros.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
 #include "python/calls.h"
 #include "python/errors.h"
 #include "python/trees.h"
+#include "runtime/tree/boundary_checks.h"
 #include "runtime/tree/engine.h"
 #include "runtime/tree/python_code.h"
 
@@ -115,6 +115,10 @@ class Tree {
     return *Unwrap(engine_->FindMethod(name));
   }
 
+  tree::BoundaryChecks ChecksOf(int index, bool with_sizes) const {
+    return {site(index), engine_->devices(), nullptr, with_sizes};
+  }
+
   Tree Clone(const py::function& copy) const {
     auto copy_tensor = [&](const at::Tensor& tensor) {
       const py::gil_scoped_acquire gil;
@@ -180,12 +184,12 @@ py::list DescribeModules(const Tree& self) {
           index, attribute.name, attribute.kind ? NameOf(*attribute.kind) : "",
           !attribute.states.empty()));
     }
-    modules.append(py::make_tuple(
-        module.info->path, module.info->class_name, module.info->training,
-        module.reads_mode,
-        container == module.info->metadata.end() ? py::none()
-                                                 : ToPython(container->second),
-        module.children, attributes, module.sites, module.functions));
+    modules.append(py::make_tuple(module.info->path, module.info->class_name,
+                                  module.info->training, module.reads_mode,
+                                  container == module.info->metadata.end()
+                                      ? py::none()
+                                      : ToPython(container->second),
+                                  module.children, attributes, module.sites));
   }
   return modules;
 }
@@ -291,18 +295,35 @@ void BindSites(py::class_<Tree>& tree) {
                                   FlattenAll(py::make_tuple(result), {})),
                  "InputError"));
            })
-      .def("check_entry",
-           [](const Tree& self, int index, const py::list& operands) {
-             Check(
-                 self.engine().CheckEntry(self.site(index), ToLeaves(operands)),
-                 "InputError");
+      .def("accepts",
+           [](const Tree& self, int index, const py::tuple& positional,
+              const py::dict& keywords) {
+             return tree::BindArguments(self.site(index),
+                                        FlattenAll(positional, keywords))
+                 .ok();
            })
-      .def("check_exit", [](const Tree& self, int index,
-                            const py::list& operands, const py::list& results) {
-        Check(self.engine().CheckExit(self.site(index), ToLeaves(operands),
-                                      ToLeaves(results)),
-              "InputError");
-      });
+      .def("relies_on_sizes",
+           [](const Tree& self) {
+             return std::ranges::any_of(
+                 self.layout().sites, [](const Site& site) {
+                   return site.checks_entry || site.checks_exit;
+                 });
+           })
+      .def(
+          "check_entry",
+          [](const Tree& self, int index, const py::list& operands,
+             bool with_sizes) {
+            Check(
+                self.ChecksOf(index, with_sizes).CheckEntry(ToLeaves(operands)),
+                "InputError");
+          })
+      .def("check_exit",
+           [](const Tree& self, int index, const py::list& operands,
+              const py::list& results, bool with_sizes) {
+             Check(self.ChecksOf(index, with_sizes)
+                       .CheckExit(ToLeaves(operands), ToLeaves(results)),
+                   "InputError");
+           });
 }
 
 void BindInvocation(py::module_& module) {
