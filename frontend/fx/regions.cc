@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <optional>
+#include <functional>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -133,6 +134,50 @@ void ReadInEachRegion(const Node& node, const Value* number, Value* box,
   }
 }
 
+bool IsInt(const Value* value) {
+  return value->type().kind() == Type::Kind::kInt;
+}
+
+// PyTorch cannot lower an operator that is given one symbolic int twice. So the
+// regions do their own arithmetic, and each size comes in an empty tensor.
+void ComputeIntsInside(Node& node) {
+  std::vector<Value*> pending = CapturedBy(node);
+  std::erase_if(pending, std::not_fn(IsInt));
+  if (pending.size() < 2) return;
+  std::map<const Value*, Value*> carriers;
+  while (!pending.empty()) {
+    Value* number = pending.back();
+    pending.pop_back();
+    const Node* maker = number->node();
+    if (maker == nullptr || !maker->primitive()) continue;
+    const bool is_size = maker->primitive() == ir::Primitive::kSize;
+    bool is_on_ints = ir::IsArithmetic(*maker->primitive());
+    maker->ForEachInput([&](Value* input) { is_on_ints &= IsInt(input); });
+    if (!is_size && !is_on_ints) continue;
+    std::vector<Operand> operands = maker->operands();
+    if (is_size) {
+      Value*& carrier = carriers[number];
+      if (carrier == nullptr) {
+        carrier = Builder(node).Zeros({number, 0},
+                                      Type::Tensor(ir::DType::kBool, {}));
+      }
+      operands = {carrier, 0};
+    }
+    bool is_used = false;
+    for (const auto& region : node.regions()) {
+      const std::vector<Node*> users = UsersIn(*region, *number);
+      if (users.empty()) continue;
+      is_used = true;
+      ReplaceIn(users, number,
+                Builder(*region->nodes().front(), maker->origin)
+                    .Add(NodeKind::kPrimitive, maker->name(), operands)
+                    .AddResult(number->type()));
+    }
+    if (is_used && !is_size)
+      maker->ForEachInput([&](Value* input) { pending.push_back(input); });
+  }
+}
+
 void BoxNumbers(Node& node) {
   for (const auto& region : node.regions())
     BoxOperands(region->yield(), node.origin);
@@ -144,7 +189,7 @@ void BoxNumbers(Node& node) {
     ReadInEachRegion(node, carried, carried, type);
   }
   for (Value* value : CapturedBy(node)) {
-    if (value->type().is_number() && value->type().kind() != Type::Kind::kInt)
+    if (value->type().is_number() && !IsInt(value))
       ReadInEachRegion(node, value, Builder(node).Box(value), value->type());
   }
   const Builder after = Builder::After(node);
@@ -196,6 +241,7 @@ void FitRegions(ir::Function& function) {
     for (Value* tensor : written[i]) WriteBack(*nodes[i], tensor);
     KeepAlive(*nodes[i]);
     BoxNumbers(*nodes[i]);
+    ComputeIntsInside(*nodes[i]);
   }
 }
 

@@ -21,6 +21,7 @@ from wick._fx.call_spec import Call, CallSpec, Slot
 from wick._fx.emitter import Emitter
 from wick._fx.fake_values import FakeValues
 from wick._fx.hints import Shape, Sizes, Variable, find_sizes
+from wick._fx.onnx_nesting import add_idle_loops
 from wick._fx.scope import Scope
 from wick._fx.subject import Subject
 from wick._fx.tensors import Entry, Tensors
@@ -226,12 +227,7 @@ class _Exporter:
                 )
             self._placeholders[index].meta["val"] = leaf
         for node, types in self._types.items():
-            if isinstance(types, torch.dtype):
-                node.meta["val"] = fakes.tensor([], types, "cpu")
-            elif isinstance(types, list):
-                node.meta["val"] = tuple(map(fakes.of_type, types))
-            else:
-                node.meta["val"] = fakes.of_type(types)
+            node.meta["val"] = fakes.of_type(types)
         return fakes
 
     def _signature(self, outputs: list[Any]) -> signatures.ExportGraphSignature:
@@ -262,6 +258,7 @@ class _Exporter:
             if examples is None
             else self._given_example(examples)
         )
+        self._types |= add_idle_loops(module)
         fakes = self._annotate(example)
         saved = ("parameter", "buffer")
         call = ModuleCallSignature([], [], self._in_spec, out_spec, self._spec.names)

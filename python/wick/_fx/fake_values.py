@@ -76,7 +76,12 @@ class FakeValues:
         ]
         return self.tensor(sizes, type_.dtype, type_.device)
 
-    def of_type(self, type_: _C.IrType) -> Any:
+    def of_type(self, type_: _C.IrType | torch.dtype | list[Any]) -> Any:
+        """A dtype stands for a tensor of rank 0, and a list for several results."""
+        if isinstance(type_, list):
+            return tuple(map(self.of_type, type_))
+        if isinstance(type_, torch.dtype):
+            return self.tensor([], type_, "cpu")
         if type_.kind == "tensor":
             sizes = [self._int(size, True) for size in type_.sizes]
             return self.tensor(sizes, type_.dtype, type_.device)

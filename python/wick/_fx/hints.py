@@ -198,6 +198,9 @@ def _moves(sizes: Sizes, numbers: list[int]) -> Iterator[Sizes]:
     wanted = [n for n in dict.fromkeys(numbers) if 1 < n <= _LARGEST]
     for number in wanted:
         yield from (sizes | dict.fromkeys(group, number) for group in groups)
+    gaps = {a - b for a in wanted[:4] for b in wanted[:4]} - {0}
+    for gap in sorted(gaps, key=abs):
+        yield from (sizes | {v: sizes[v] + gap} for v in sizes if sizes[v] + gap > 1)
     for factor in _FACTORS:
         for group in groups:
             yield sizes | {v: min(sizes[v] * factor, _LARGEST) for v in group}
