@@ -16,6 +16,8 @@ from wick._detours import caches
 from wick._errors import CaptureError
 from wick._example import Example
 from wick._flow import higher_order
+from wick._fx import operator_calls
+from wick._gradients import backwards, pending
 from wick._job import Job
 from wick._list_lengths import with_best_lengths
 from wick._matching.live_state import LiveState
@@ -94,6 +96,7 @@ def _as_plain_python() -> Iterator[None]:
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(higher_order.written_out())
+        stack.enter_context(operator_calls.giving_traced_numbers())
         stack.enter_context(caches.left_clean())
         yield
 
@@ -150,7 +153,7 @@ def _attempt(
 ) -> _Outcome:
     code = _C.CodeLog()
     calls = LeafRecorder(model, leaves, code)
-    with calls.installed(), code:
+    with calls.installed(), code, pending.collecting() as met:
         try:
             job = Job(model, methods, calls.table.objects, is_live)
             program = job.run()
@@ -165,6 +168,7 @@ def _attempt(
             program = job.run()
             for other in others:
                 job.takes(program, other, must=True)
+        program = backwards.completed(program, met)
     reads = find_reads(code.entries())
     for name in sorted(calls.changed_names & reads.users_names):
         raise CaptureError(
