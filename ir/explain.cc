@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ir/diagnostic.h"
+#include "ir/gradient_operators.h"
 #include "ir/python_calls.h"
 
 namespace wick::ir {
@@ -83,9 +84,11 @@ std::string ReasonFor(const Node& guard) {
 bool ChecksACount(const Node& node) {
   if (node.primitive() != Primitive::kUnpack) return false;
   const Value* sequence = node.operand(0).value();
-  // A Python call answers for the number of its results itself.
+  // These answer for the number of their results themselves.
   if (sequence != nullptr && sequence->node() != nullptr &&
-      sequence->node()->IsOperator(kPythonCall)) {
+      (sequence->node()->IsOperator(kPythonCall) ||
+       sequence->node()->IsOperator(kCustomBackward) ||
+       sequence->node()->IsOperator(kMissingBackward))) {
     return false;
   }
   return sequence != nullptr && sequence->type().kind() == Type::Kind::kList;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "frontend/capture/traced_number.h"
+#include "ir/gradient_operators.h"
 #include "ir/tensors.h"
 
 namespace wick::capture {
@@ -216,7 +217,14 @@ c10::intrusive_ptr<c10::TensorImpl> TracedTensor::shallow_copy_and_detach(
 
 c10::intrusive_ptr<c10::TensorImpl> TracedTensor::shallow_copy_and_detach(
     c10::VariableVersion&& version, bool allow_change) const {
-  return shallow_copy_and_detach(std::as_const(version), allow_change);
+  if (value() == nullptr)
+    return shallow_copy_and_detach(std::as_const(version), allow_change);
+  // A new version counter means `.data`, as TorchScript and C++ take it.
+  ir::Node* node = session_->TraceHere()->Append(
+      ir::NodeKind::kOperator, "aten.detach.default", {value_});
+  node->metadata[ir::kThroughData] = true;
+  return c10::make_intrusive<TracedTensor>(
+      example_, node->AddResult(value_->type()), varies_, session_);
 }
 
 }  // namespace wick::capture
