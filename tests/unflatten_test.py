@@ -467,10 +467,10 @@ def test_inputs_are_checked_unless_that_is_turned_off():
     ]:
         with pytest.raises(RuntimeError, match=message):
             tree({"x": value}, "double")
-    with pytest.raises(RuntimeError, match='\'mode\' must be "double".*"half"'):
+    with pytest.raises(RuntimeError, match=r'\'mode\' must be "double".*"half"'):
         tree({"x": randn(2, 3)}, "half")
     tree.check_input_constraints = False
-    with pytest.raises(wick.GuardError, match="aten.mul"):
+    with pytest.raises(wick.GuardError, match=r"aten\.mul"):
         tree({"x": randn(2)}, "double")
 
 

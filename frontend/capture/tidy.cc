@@ -117,12 +117,25 @@ void RemoveRepeatedCalls(ir::Function& function, const CallAliases& aliases) {
     while ((call = resolve(call)) != nullptr && needed.insert(call).second)
       call = call->parent;
   };
-  for (const Node* node : nodes) need(node->origin.call);
+  for (const Node* node : nodes) {
+    if (node->kind() != NodeKind::kParam) need(node->origin.call);
+  }
   for (const ModuleCall& call : function.calls) {
     // One with no nodes may be of a path that is gone, along with its values.
     if (!aliases.contains(&call) &&
         std::ranges::all_of(call.leaves, &ir::WeakValue::get))
       need(&call);
+  }
+  // A weight's node outlasts the path that has read it first.
+  absl::flat_hash_map<std::string_view, const ModuleCall*> firsts;
+  for (const ModuleCall& call : function.calls) {
+    if (needed.contains(&call)) firsts.emplace(call.path, &call);
+  }
+  for (Node* node : nodes) {
+    const ModuleCall* call = resolve(node->origin.call);
+    if (call == nullptr || needed.contains(call)) continue;
+    while (call != nullptr && !firsts.contains(call->path)) call = call->parent;
+    node->origin.call = call != nullptr ? firsts.at(call->path) : nullptr;
   }
   std::deque<ModuleCall> kept;
   absl::flat_hash_map<const ModuleCall*, ModuleCall*> moved = {
