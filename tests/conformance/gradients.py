@@ -88,6 +88,7 @@ def compare(function, eager, inputs, label):
             try:
                 gradients_of(function, example)
             except Exception:
+                print(f"{label}, input {index}: it fails, as does eager: {error}")
                 continue
             raise harness.Mismatch(f"{label}, input {index}: eager: {error}") from None
         ours, theirs = without_noise(gradients_of(function, example), theirs)
