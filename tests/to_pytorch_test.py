@@ -509,6 +509,14 @@ def test_modes_and_gradients_are_kept(convert):
         assert_same(gradients_of(converted, x), gradients_of(model, x))
 
 
+def test_a_side_is_not_tried_on_sizes_that_it_does_not_take():
+    model = module_of(
+        lambda self, x: self.linear(x) if x.size(1) == 4 else x, linear=nn.Linear(4, 4)
+    )
+    x = torch.randn(2, 3)
+    assert_same(wick.capture(model, torch.randn(2, 4)).to_fx()(x), x)
+
+
 class Rounded(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

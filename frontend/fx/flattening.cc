@@ -394,14 +394,8 @@ class Flattener {
             builder.Size(tensor, 0),
             {{Convert(builder, tensor, BoxedType(item).dtype())}}, item);
       }
-      case kFromList: {
-        const Type item = first.kind == Kind::kPacked ? first.item
-                          : node.operand(0).value()
-                              ? node.operand(0).value()->type().elements()[0]
-                              : Type::Float();
-        Value* numbers = Pack(builder, first, item).columns.at(0).rows;
-        return Composite::Plain(Convert(builder, numbers, type.dtype()));
-      }
+      case kFromList:
+        return Composite::Plain(ToTensor(builder, first, type));
       case kIsNone:
         return Composite::Plain(first.kind == Kind::kOptional
                                     ? builder.Compute(kNot, first.number)
@@ -428,6 +422,19 @@ class Flattener {
                        {},
                        ir::Device{"cpu"}},
                       Type::Tensor(dtype, numbers->type().sizes()));
+  }
+
+  static Value* ToTensor(const Builder& builder, const Composite& numbers,
+                         const Type& type) {
+    if (numbers.kind == Kind::kPacked) {
+      Value* rows = Pack(builder, numbers, numbers.item).columns.at(0).rows;
+      return Convert(builder, rows, type.dtype());
+    }
+    if (numbers.items.empty()) return builder.Zeros({0}, type);
+    Operand::List boxes;
+    for (const Composite& item : numbers.items)
+      boxes.emplace_back(builder.Box(item.number, type.dtype()));
+    return builder.Op("stack.default", {Operand(boxes)}, type);
   }
 
   // The parts of what `node` hands on to `heirs`.

@@ -41,12 +41,22 @@ struct Barrier {
 };
 
 // PyTorch's `while_loop` drops some gradients, and takes a loop that never ran
-// to have run once. For those of a `cond`, it runs the side a second time.
-bool HasWrongGradients(const Node& node, const std::vector<Value*>& written) {
-  return node.kind() == ir::NodeKind::kLoop || !written.empty() ||
-         std::ranges::any_of(NodesInside(node), [](const Node* inner) {
-           return DeclaredEffectsOf(*inner).draws_random;
-         });
+// to have run once. For those of a `cond` it traces both sides as soon as it is
+// called, and later runs one a second time. A test on numbers may be what keeps
+// a side from sizes on which it fails.
+bool StopsGradients(const Node* node) {
+  if (node->kind() != ir::NodeKind::kIf) {
+    return node->kind() == ir::NodeKind::kLoop ||
+           node->mode.grad == Grad::kCustomBackward ||
+           DeclaredEffectsOf(*node).draws_random;
+  }
+  const Node* test = node->operand(0).value()->node();
+  const auto agree = [](const Operand& a, const Operand& b) {
+    return a.value()->type().SameTensorAs(b.value()->type());
+  };
+  return test == nullptr || test->IsOperator("aten.scalar_tensor.default") ||
+         !std::ranges::equal(node->region(0).yield().operands(),
+                             node->region(1).yield().operands(), agree);
 }
 
 Barrier BarrierForRegions(Node& node, const Sharing& sharing) {
@@ -54,7 +64,10 @@ Barrier BarrierForRegions(Node& node, const Sharing& sharing) {
   std::erase_if(written, [&](const Value* value) {
     return !sharing.IsWrittenInside(value, node);
   });
-  if (!HasWrongGradients(node, written)) return {};
+  if (written.empty() && !StopsGradients(&node) &&
+      std::ranges::none_of(NodesInside(node), StopsGradients)) {
+    return {};
+  }
   node.ForEachInput([&](Value* start) {
     if (std::ranges::count(sources, start) == 0) sources.push_back(start);
   });
