@@ -215,6 +215,7 @@ def test_a_raise_keeps_its_message(convert):
     with pytest.raises(RuntimeError, match="ValueError: rows must not be neg") as error:
         converted(torch.tensor([[1.0], [-1.0]]))
     assert line_of(forward, "raise") in str(error.value)
+    assert not set('"\n') & set(str(error.value))  # Inductor would not escape them.
 
 
 def test_a_check_in_a_loop_survives_lowering():

@@ -71,6 +71,13 @@ def _operator_of(node: _C.IrNode) -> Any:
         raise CaptureError(node.diagnostic(what, "", "import its library")) from None
 
 
+def _as_literal(message: str) -> str:
+    """Inductor puts an assertion's message between quotes in C++, as it is."""
+    lines = (" ".join(line.split()) for line in message.splitlines())
+    text = "; ".join(line for line in lines if line.strip("|^ "))
+    return text.replace('"', "'").replace("\\", "/").replace("\0", "")
+
+
 def _is_cast(target: Any, device: str) -> bool:
     """Whether autocast can change what the operator does."""
     keys = f"Autocast{device.upper()}", "CompositeImplicitAutograd"
@@ -176,6 +183,8 @@ class Emitter:
                 args.append(value)
             elif value is not None or not argument.has_default_value():
                 kwargs[argument.name] = value
+        if target is aten._assert_async.msg:
+            args[1] = _as_literal(args[1])
         return scope.call(target, *args, **kwargs)
 
     def _as_tensor(
