@@ -215,6 +215,7 @@ def test_a_raise_keeps_its_message(convert):
     with pytest.raises(RuntimeError, match="ValueError: rows must not be neg") as error:
         converted(torch.tensor([[1.0], [-1.0]]))
     assert line_of(forward, "raise") in str(error.value)
+    assert not set('"\n') & set(str(error.value))  # Inductor would not escape them.
 
 
 def test_a_check_in_a_loop_survives_lowering():
@@ -507,6 +508,14 @@ def test_modes_and_gradients_are_kept(convert):
     converted = check(convert, model, *randn((3, 4)))
     for (x,) in either_sign((2, 4)):
         assert_same(gradients_of(converted, x), gradients_of(model, x))
+
+
+def test_a_side_is_not_tried_on_sizes_that_it_does_not_take():
+    model = module_of(
+        lambda self, x: self.linear(x) if x.size(1) == 4 else x, linear=nn.Linear(4, 4)
+    )
+    x = torch.randn(2, 3)
+    assert_same(wick.capture(model, torch.randn(2, 4)).to_fx()(x), x)
 
 
 class Rounded(torch.autograd.Function):
