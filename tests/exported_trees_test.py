@@ -96,7 +96,7 @@ def test_with_a_signature_an_eager_module_takes_its_place():
 def test_a_branch_moves_to_its_module_and_tokens_are_gone():
     class Picks(nn.Module):
         def forward(self, x):
-            return torch.cond(x.sum() > 0, torch.linalg.inv, lambda x: x * 2, (x,))
+            return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
 
     class Inverts(nn.Module):
         def forward(self, x):
@@ -127,7 +127,7 @@ def test_sizes_are_checked_with_their_paths():
         (batch(width=3), r"'batch\.a' must have size\(1\) 2, but has 3"),
         (batch(b=5), r"'batch\.b' must have size\(0\) 4, but has 5"),
         (batch(c=9), r"batch\.c"),
-        (batch(9, 9, 18), r"batch\.a"),
+        (batch(9, 9, 18), r"batch\.c.*16.*18"),
     ]:
         with pytest.raises(RuntimeError, match=message):
             tree(wrong)

@@ -93,9 +93,11 @@ def test_a_helper_that_compares_such_a_result_with_is_stays_right():
     def pick(a, b):
         return a.sin() if a is b else a.cos()
 
-    model = Does(lambda self, x: pick(self.step(x), x), step=nn.Identity())
-    x = randn(3)
-    assert_close(wick.capture(model, (x,))(x), x.sin())
+    def forward(self, x):
+        return pick(self.step(x), x) if x.sum() < 0 else self.step(x)
+
+    model, x = Does(forward, step=nn.Identity()), torch.ones(3)
+    assert_close(wick.capture(model, (x,))(-x), (-x).sin())
 
 
 def test_sizes_may_change_where_no_code_has_looked_at_them():

@@ -31,6 +31,7 @@ from wick._python_calls.names import is_private
 from wick._python_calls.recording import FAILS_ON_ITS_OWN, LeafRecorder
 from wick._recording import Method
 from wick._snapshot import Snapshot
+from wick._twins import forbid_if_noticeable
 from wick._weight_inputs import find_weight_inputs
 
 # A capture borrows the random generator and some of PyTorch's methods.
@@ -153,21 +154,29 @@ def _attempt(
 ) -> _Outcome:
     code = _C.CodeLog()
     calls = LeafRecorder(model, leaves, code)
-    with calls.installed(), code, pending.collecting() as met:
-        try:
-            job = Job(model, methods, calls.table.objects, is_live)
-            program = job.run()
-        except CaptureError:
-            if not sum(method.twins.forbid() for method in methods):
-                raise
-            job = Job(model, methods, calls.table.objects, is_live)
-            program = job.run()
+    twins = [method.twins for method in methods]
+
+    def run_jobs() -> tuple[Job, Program]:
+        job = Job(model, methods, calls.table.objects, is_live)
+        program = job.run()
         if missing := [other for other in others if not job.takes(program, other)]:
-            methods[0].examples += missing
+            known = methods[0].examples
+            known += [other for other in missing if not any(other is k for k in known)]
             job = Job(model, methods, calls.table.objects, is_live)
             program = job.run()
             for other in others:
                 job.takes(program, other, must=True)
+        return job, program
+
+    with calls.installed(), code, pending.collecting() as met:
+        try:
+            job, program = run_jobs()
+            must_repeat = forbid_if_noticeable(twins, code)
+        except CaptureError:
+            if not (must_repeat := bool(sum(each.forbid() for each in twins))):
+                raise
+        if must_repeat:
+            job, program = run_jobs()
         program = backwards.completed(program, met)
     reads = find_reads(code.entries())
     for name in sorted(calls.changed_names & reads.users_names):

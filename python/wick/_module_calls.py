@@ -10,11 +10,9 @@ from typing import Any
 import torch
 
 from wick import _C
-from wick._flow import frames
 from wick._flow.explorer import Explorer
-from wick._flow.plan import compares_variables_with_is
 from wick._patches import replaced
-from wick._traced_tensor import TracedTensor, maybe_parameters
+from wick._twins import Twins
 
 _MODULE_PATH = "_wick_module_path"
 _CONSTANTS = (type(None), bool, int, float, str)
@@ -27,7 +25,6 @@ _CONTAINERS = {
 _BUILT_IN = frozenset(vars(torch.nn.Module()))
 
 _signatures: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-_tests_identity = functools.lru_cache(maxsize=1024)(compares_variables_with_is)
 
 
 def module_path_of(error: Exception) -> str:
@@ -92,63 +89,6 @@ def add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]
     return paths
 
 
-class Twins:
-    """Gives a module's caller a second object for an argument that comes back.
-
-    That tells the uses of the result from those of the argument, so that another
-    module can take the place of an identity or of an activation that works in place.
-    Code that compares tensors with `is` would notice, and so gets none.
-    """
-
-    _wick_service = True  # Snapshots leave it out.
-
-    def __init__(self) -> None:
-        self._is_allowed = True
-        self._families: dict[int, object] = {}  # By id, for as long as it lives.
-        self._has_made_one = False
-
-    def forbid(self) -> bool:
-        """Returns whether that makes a difference."""
-        was_in_use = self._is_allowed and self._has_made_one
-        self._is_allowed = False
-        return was_in_use
-
-    def meet_among(self, arguments: list[Any]) -> bool:
-        """Whether two of them are one tensor in eager."""
-        ids = {id(argument) for argument in arguments}
-        return len({self._families.get(key, key) for key in ids}) < len(ids)
-
-    def apply(self, result: Any, arguments: list[Any], explorer: Explorer) -> Any:
-        items = result if type(result) is tuple else (result,)
-        comes_back = [
-            type(item) is TracedTensor
-            and id(item) not in maybe_parameters
-            and any(item is argument for argument in arguments)
-            for item in items
-        ]
-        if not self._is_allowed or not any(comes_back) or self._may_show(explorer):
-            return result
-        twins = {id(x): self._make(x) for i, x in enumerate(items) if comes_back[i]}
-        items = tuple(twins.get(id(item), item) for item in items)
-        return items if type(result) is tuple else items[0]
-
-    def _may_show(self, explorer: Explorer) -> bool:
-        return explorer.plan.tests_identity or any(
-            "id" in frame.f_code.co_names or _tests_identity(frame.f_code)
-            for frame in frames.model_frames(explorer.locator.entry)
-        )
-
-    def _make(self, tensor: torch.Tensor) -> torch.Tensor:
-        twin = _C.twin_of(tensor)
-        twin.__dict__ = tensor.__dict__
-        self._has_made_one = True
-        family = self._families.get(id(tensor), object())
-        for member in (tensor, twin):
-            self._families[id(member)] = family
-            weakref.finalize(member, self._families.pop, id(member), None)
-        return twin
-
-
 def _attributes_of(module: torch.nn.Module) -> dict[str, Any]:
     return {**vars(module), **module._buffers, **module._parameters}
 
@@ -173,7 +113,7 @@ def reporting_calls(
         notes: dict[str, Any] = {"unfinished": True}
         try:
             result = explorer.run_module(path, run) if path else run()
-            result, notes = twins.apply(result, arguments, explorer), {}
+            result, notes = twins.apply(result, arguments), {}
             if before is not None:
                 after = _attributes_of(module).items()
                 notes["assigns"] = [k for k, v in after if before.get(k, ...) is not v]

@@ -25,13 +25,14 @@ from wick._invocation import invoke
 from wick._locations import Location, Locator
 from wick._memory.memory import Memory, Start
 from wick._messages import forget_deferred
-from wick._module_calls import Twins, add_modules, reporting_calls
+from wick._module_calls import add_modules, reporting_calls
 from wick._parallel import forward_of
 from wick._patches import forbidding_bool_identity, patched
 from wick._semantics import using
 from wick._snapshot import roots_of
 from wick._traced_tensor import TracedTensor
 from wick._training_flags import watching_modes
+from wick._twins import Twins
 
 
 @dataclasses.dataclass

@@ -61,7 +61,11 @@ def _function(link: Link, index: int) -> Callable[..., list[Any]]:
         text, file = link.native.runnable_code(), f"<tree {next(_file_numbers)}>"
         # Capture reads the source of a function that branches.
         linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-        functions = {"torch": torch, "math": math, "__name__": "generated"}
+        functions: dict[str, Any] = {
+            "torch": torch,
+            "math": math,
+            "__name__": "generated",
+        }
         exec(compile(text, file, "exec"), functions)
         link.functions = functions
     function: Callable[..., list[Any]] = link.functions[f"function_{index}"]

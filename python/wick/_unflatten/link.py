@@ -98,7 +98,7 @@ def _has_hooks(module: torch.nn.Module) -> bool:
 
 def read(module: torch.nn.Module, name: str) -> Any:
     """Pruning and parametrizations move a weight elsewhere, so it may be anywhere."""
-    value = module._parameters.get(name)
+    value: Any = module._parameters.get(name)
     if value is None:
         value = module._buffers.get(name)
     return getattr(module, name, None) if value is None else value
