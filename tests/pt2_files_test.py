@@ -135,6 +135,7 @@ def test_the_command(sample):
         ("math.ceil(torch.sym_float(L['x'].size()[0]) / 2.5) != 2", 6, 5),
         ("max(1, 4, L['x'].shape[0]) == min(4, L['x'].stride()[0])", 3, 5),
         ("(1 if L['flat_args'][0].size()[0] & 1 else 0) == 1", 3, 4),
+        pytest.param(" and ".join(["2*L['x'].size()[0] != 8"] * 9999), 3, 4, id="long"),
         ("math.trunc(math.sinh(L['x'].size()[0])) <= 1e+1", 3, 4),
     ],
 )

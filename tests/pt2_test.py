@@ -111,7 +111,7 @@ def test_checks_on_data_outlast_passes():
     program = imported(module_of(forward), (torch.tensor([1, 0, 1]),))
     for each in (program, program.run_passes("optimize")):
         assert each(torch.tensor([0, 1, 1])).tolist() == [[2], [3]]
-        with pytest.raises(wick.GuardError, match="pt2_test.py"):
+        with pytest.raises(wick.GuardError, match=r"pt2_test\.py"):
             each(torch.tensor([1, 1, 1]))
 
 
@@ -201,7 +201,7 @@ def test_nesting_keywords_and_constants():
     assert list(program.inputs) == ["batch.x", "pair.first", "rest_0", "shift.by"]
     ours = program(*args, **dict(reversed(kwargs.items())))
     assert repr(ours) == repr(forward(*args, **kwargs))
-    with pytest.raises(wick.InputError, match="'scale' must be 0.5"):
+    with pytest.raises(wick.InputError, match=r"'scale' must be 0\.5"):
         program(*args, **kwargs | {"scale": 2.0})
     with pytest.raises(ValueError, match="missing the argument 'mode'"):
         program(*args, scale=0.5, shift={"by": x})
@@ -238,7 +238,7 @@ def nested_vmap(x):
     def column(y):
         return torch.vmap(lambda z: z * y.sum() + x.mean())(y), y.dot(y)
 
-    return torch.vmap(column, in_dims=1, out_dims=(1, 0))(x)
+    return torch.vmap(column, in_dims=1)(x)
 
 
 def hinted(x):
@@ -441,7 +441,7 @@ def test_module_hierarchy(strict):
     keys = re.findall(r'^(?:\w*parameter|buffer) "(.*?)"', text, re.MULTILINE)
     assert keys == list(model.state_dict())
     assert 'fixed_parameter "gain"' in text
-    assert 'transient_buffer "block.scratch"' in text
+    assert re.search(r'transient_buffer "\w+.scratch"', text)
     assert re.findall(r"^  self(\S+) in self", text, re.MULTILINE) == [
         *(".layers.1", ".layers.2", ".chain.1", ".chain.2", '["table.a,b"]'),
         *(".block", ".block.fc", ".block@1", ".block.fc@1"),
@@ -507,3 +507,22 @@ def test_an_error_names_the_line():
         program(torch.ones(3), torch.tensor([7]))
     assert line_of(forward, "y[index]")[:-1] in str(error.value)
     assert "return y[index]" in str(error.value)
+
+
+@both_forms
+def test_gradients(decompose):
+    def forward(self, x):
+        y = torch.cond(x.sum() > 0, lambda x: self.fc(x), torch.cos, (x,))
+        return running(y)[1].sum()
+
+    model, x = module_of(forward, fc=nn.Linear(4, 4)), torch.rand(3, 4)
+    program = imported(model, (x,), decompose=decompose)
+    x.requires_grad_()
+    assert_same(*(torch.autograd.grad(each(x), x) for each in (program, model)))
+
+
+def test_a_lost_backward_is_refused():
+    x = torch.randn(3)
+    program = imported(Quantizer(), (x,))
+    with pytest.raises(RuntimeError, match=r"x\.round\(\)"):
+        program(x.requires_grad_()).sum().backward()

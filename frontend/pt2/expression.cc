@@ -64,48 +64,44 @@ Expression Constant(ir::Operand constant) {
   return {.constant = std::move(constant)};
 }
 
-template <typename... Parts>
-Expression Make(Kind kind, std::string_view name, Parts... parts) {
-  Expression made{kind, std::string(name)};
-  (made.parts.push_back(std::move(parts)), ...);
-  return made;
-}
-
 // After a failure it has no text left, so every rule soon returns.
 class Parser {
  public:
   explicit Parser(std::string_view text) : rest_(text) {}
 
   std::optional<Expression> ParseAll() {
-    Expression whole = Conditional();
+    Expression whole = Nested(&Parser::Conditional);
     SkipSpace();
     if (failed_ || !rest_.empty()) return std::nullopt;
     return whole;
   }
 
  private:
-  // Each rule that wraps what it has read in another part takes a step, so the
-  // steps in force bound the height of the tree.
-  class Steps {
-   public:
-    explicit Steps(Parser& parser) : parser_(parser), before_(parser.depth_) {}
-    Steps(const Steps&) = delete;
-    Steps& operator=(const Steps&) = delete;
-    ~Steps() { parser_.depth_ = before_; }
+  using Rule = Expression (Parser::*)();
 
-    bool Take() const {
-      constexpr int kMaxDepth = 200;
-      constexpr int kMaxSteps = 5000;
-      if (++parser_.depth_ > kMaxDepth || ++parser_.steps_ > kMaxSteps) {
-        parser_.Fail();
-      }
-      return !parser_.failed_;
-    }
+  // For each rule that can lead back to itself. Python has the same limit.
+  Expression Nested(Rule rule) {
+    constexpr int kMaxDepth = 200;
+    if (depth_ == kMaxDepth) return Fail();
+    ++depth_;
+    Expression inner = (this->*rule)();
+    --depth_;
+    return inner;
+  }
 
-   private:
-    Parser& parser_;
-    int before_;
-  };
+  void Append(Expression& whole, Expression part) {
+    constexpr int kMaxHeight = 1000;
+    whole.height = std::max(whole.height, part.height + 1);
+    if (whole.height > kMaxHeight) Fail();
+    whole.parts.push_back(std::move(part));
+  }
+
+  template <typename... Parts>
+  Expression Make(Kind kind, std::string_view name, Parts... parts) {
+    Expression made{kind, std::string(name)};
+    (Append(made, std::move(parts)), ...);
+    return made;
+  }
 
   Expression Fail() {
     failed_ = true;
@@ -152,29 +148,26 @@ class Parser {
   }
 
   Expression Conditional() {
-    const Steps steps(*this);
-    if (!steps.Take()) return {};
     Expression then = Chain("or", &Parser::Conjunction);
     if (!Accept("if")) return then;
     Expression condition = Chain("or", &Parser::Conjunction);
     Expect("else");
     return Make(Kind::kCall, "ite", std::move(condition), std::move(then),
-                Conditional());
+                Nested(&Parser::Conditional));
   }
 
   Expression Conjunction() { return Chain("and", &Parser::Negation); }
 
-  Expression Chain(std::string_view word, Expression (Parser::*part)()) {
+  Expression Chain(std::string_view word, Rule part) {
     Expression chain = Make(Kind::kCall, word, (this->*part)());
-    while (Accept(word)) chain.parts.push_back((this->*part)());
+    while (Accept(word)) Append(chain, (this->*part)());
     return chain.parts.size() == 1 ? std::move(chain.parts[0])
                                    : std::move(chain);
   }
 
   Expression Negation() {
-    const Steps steps(*this);
-    if (Accept("not") && steps.Take())
-      return Make(Kind::kCall, "not", Negation());
+    if (Accept("not"))
+      return Make(Kind::kCall, "not", Nested(&Parser::Negation));
     Expression left = Binary(0);
     const std::string_view name = AcceptOneOf(kComparisons);
     if (name.empty()) return left;
@@ -183,36 +176,34 @@ class Parser {
 
   Expression Binary(size_t level) {
     if (level == std::size(kLevels)) return Unary();
-    const Steps steps(*this);
     Expression left = Binary(level + 1);
     while (true) {
       const std::string_view name = AcceptOneOf(kLevels[level]);
-      if (name.empty() || !steps.Take()) return left;
+      if (name.empty()) return left;
       left = Make(Kind::kCall, name, std::move(left), Binary(level + 1));
     }
   }
 
   Expression Unary() {
-    const Steps steps(*this);
-    if (Accept("-") && steps.Take()) {
-      Expression operand = Unary();
+    if (Accept("-")) {
+      Expression operand = Nested(&Parser::Unary);
       if (const auto* number = operand.constant.As<int64_t>())
         return Constant(-*number);
       return Make(Kind::kCall, "neg", std::move(operand));
     }
     Expression base = Postfix();
-    if (!Accept("**") || !steps.Take()) return base;
-    return Make(Kind::kCall, "pow", std::move(base), Unary());
+    if (!Accept("**")) return base;
+    return Make(Kind::kCall, "pow", std::move(base), Nested(&Parser::Unary));
   }
 
   Expression Postfix() {
-    const Steps steps(*this);
     Expression object = Atom();
     while (true) {
-      if (Accept("[") && steps.Take()) {
-        object = Make(Kind::kIndex, "", std::move(object), Conditional());
+      if (Accept("[")) {
+        object = Make(Kind::kIndex, "", std::move(object),
+                      Nested(&Parser::Conditional));
         Expect("]");
-      } else if (Accept(".") && steps.Take()) {
+      } else if (Accept(".")) {
         object = Make(Kind::kAttribute, Word(), std::move(object));
         if (!Accept("(")) continue;
         object.kind = Kind::kMethod;
@@ -225,9 +216,9 @@ class Parser {
 
   void Arguments(Expression& call, bool ignores_keywords) {
     while (!failed_ && !Accept(")")) {
-      call.parts.push_back(Conditional());
+      Append(call, Nested(&Parser::Conditional));
       if (ignores_keywords && Accept("=")) {
-        Conditional();
+        Nested(&Parser::Conditional);
         call.parts.pop_back();
       }
       if (!Accept(",") && !rest_.starts_with(')')) Fail();
@@ -236,7 +227,7 @@ class Parser {
 
   Expression Atom() {
     if (Accept("(")) {
-      Expression inner = Conditional();
+      Expression inner = Nested(&Parser::Conditional);
       Expect(")");
       return inner;
     }
@@ -305,7 +296,6 @@ class Parser {
 
   std::string_view rest_;
   int depth_ = 0;
-  int steps_ = 0;
   bool failed_ = false;
 };
 

@@ -31,6 +31,7 @@ struct Expression {
   std::string name;
   ir::Operand constant;
   std::vector<Expression> parts;
+  int height = 0;  // The levels of parts below it.
 };
 
 // Null for any other syntax, and for what nests too deep to recurse on.

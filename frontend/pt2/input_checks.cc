@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "frontend/pt2/arithmetic.h"
 #include "frontend/pt2/expression.h"
@@ -37,6 +38,20 @@ struct Term {
   std::string text;
   bool is_infix = false;
 };
+
+// Equal only for one value, or for equal constants.
+std::string KeyOf(const Operand& operand) {
+  return operand.ToString(
+      [](const ir::Value* value) { return absl::StrFormat("%p", value); });
+}
+
+// The sizes of a deep network give formulas of many kilobytes.
+std::string Abridged(std::string text) {
+  constexpr size_t kKept = 100;
+  if (text.size() > 3 * kKept)
+    text.replace(kKept, text.size() - 2 * kKept, " ... ");
+  return text;
+}
 
 Term Constant(const Operand& number) { return {number, ir::Describe(number)}; }
 
@@ -130,15 +145,16 @@ class Checker {
       operands.push_back(term.operand);
       texts.push_back(brackets ? term.Bracketed() : term.text);
     }
-    const std::optional<Operand> result =
-        ApplyFunction(builder_, name, operands);
-    if (!result) return std::nullopt;
-    if (infix.empty()) {
-      return Term{*result,
-                  absl::StrCat(name, "(", absl::StrJoin(texts, ", "), ")")};
-    }
-    return Term{*result, absl::StrJoin(texts, absl::StrCat(" ", infix, " ")),
-                true};
+    const auto [entry, is_new] =
+        results_.try_emplace(absl::StrCat(name, KeyOf(operands)));
+    if (is_new) entry->second = ApplyFunction(builder_, name, operands);
+    if (!entry->second) return std::nullopt;
+    return Term{
+        *entry->second,
+        Abridged(infix.empty()
+                     ? absl::StrCat(name, "(", absl::StrJoin(texts, ", "), ")")
+                     : absl::StrJoin(texts, absl::StrCat(" ", infix, " "))),
+        !infix.empty()};
   }
 
   // For an input of size `2*s + 1` where no input has the size `s`.
@@ -186,19 +202,20 @@ class Checker {
     auto clamp = [&](const char* function, const char* relation,
                      int64_t bound) {
       const Term actual = Read(*dimension);
-      const std::string claim = absl::StrCat(actual.text, relation, bound);
-      Require(*Apply(function, {actual, Constant(bound)}), bound,
-              "the model was exported for " + claim);
-      checked_.insert(claim);
+      const std::vector<Term> terms = {actual, Constant(bound)};
+      const Term claim = *Apply(relation, terms);
+      Require(*Apply(function, terms), bound,
+              "the model was exported for " + claim.text);
+      checked_.insert(KeyOf(Operand::List{claim.operand, true}));
     };
     // Export writes 2 for any size that may vary, and yet takes 0 and 1.
     if (range.low > 2) {
-      clamp("min", " >= ", *range.low);
+      clamp("min", "ge", *range.low);
     } else if (range.low && !dimension->index) {
-      clamp("min", " >= ", std::min<int64_t>(*range.low, 0));
+      clamp("min", "ge", std::min<int64_t>(*range.low, 0));
     }
     if (range.high && *range.high < INT64_MAX - 1)
-      clamp("max", " <= ", *range.high);
+      clamp("max", "le", *range.high);
   }
 
   absl::Status CheckGuards() {
@@ -273,9 +290,8 @@ class Checker {
 
   void Require(const Term& term, const Operand& expected,
                std::string_view reason) {
-    const std::string claim =
-        expected == true ? term.text : term.text + " == " + expected.ToString();
-    if (!checked_.insert(claim).second) return;
+    if (!checked_.insert(KeyOf(Operand::List{term.operand, expected})).second)
+      return;
     builder_.Guard(term.operand, expected, term.text, std::string(reason));
   }
 
@@ -346,6 +362,7 @@ class Checker {
   std::set<const Dimension*> solved_;
   std::map<std::tuple<ir::Primitive, ir::Value*, std::optional<int>>, Term>
       answers_;
+  std::map<std::string, std::optional<Operand>> results_;
   std::set<std::string> checked_;
 };
 

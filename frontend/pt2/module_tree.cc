@@ -81,6 +81,8 @@ using Holdings = std::vector<std::pair<std::string, std::string>>;
 std::map<std::string, Holdings> HoldingsByModule(const ir::Program& program) {
   std::map<std::string, Holdings> holdings;
   for (const ir::WeightKey& key : program.keys) {
+    // A strict export keeps such a buffer only at the path where it is read.
+    if (key.kind == ir::WeightKey::Kind::kTransientBuffer) continue;
     for (std::string owner = ParentOf(key.key); !owner.empty();
          owner = ParentOf(owner)) {
       holdings[owner].emplace_back(key.key.substr(owner.size()), key.weight);
