@@ -66,7 +66,7 @@ class Targets {
                      "run_decompositions()");
     }
     const Operand index = Take(prefix + "_base_index");
-    if (index.is_none()) return index;
+    if (index.is_none()) return Operand();
     const int64_t* at = index.As<int64_t>();
     if (at == nullptr || *at < 0 ||
         std::cmp_greater_equal(*at, copies_.size())) {
