@@ -143,6 +143,7 @@ absl::StatusOr<InterpreterModule> InterpreterModule::Find(
   for (std::string_view step : absl::StrSplit(path, '.', absl::SkipEmpty())) {
     std::vector<std::string> names;
     const auto& children = tree_->layout().modules[index].children;
+    names.reserve(children.size());
     for (const auto& [name, child] : children) names.push_back(name);
     const auto found = std::ranges::find(names, step);
     if (found == names.end()) {

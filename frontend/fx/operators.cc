@@ -209,7 +209,7 @@ Replacement RewriteArithmetic(Node& node, const ir::Facts& facts) {
   const Builder builder(node);
   ConvertOperands(builder, node);
   const ir::Primitive primitive = *node.primitive();
-  const Operand a = node.operands().front(), b = node.operands().back();
+  Operand a = node.operands().front(), b = node.operands().back();
   if (a.is_constant() && b.is_constant()) {
     if (auto result = ir::Evaluate(primitive, a, b); result.ok())
       return *result;

@@ -37,7 +37,7 @@ Operand Select(const Builder& builder, const Operand& test,
   }
   if (second == false) return Both(builder, test, first);
   if (first == true) return builder.Compute(kOr, test, second);
-  const Operand otherwise = Both(builder, builder.Compute(kNot, test), second);
+  Operand otherwise = Both(builder, builder.Compute(kNot, test), second);
   if (first == false) return otherwise;
   return builder.Compute(kOr, Both(builder, test, first), otherwise);
 }

@@ -28,6 +28,7 @@ struct Crossing {
 
 std::vector<Crossing> OperandsOf(const Site& site, Values operands) {
   std::vector<Crossing> crossings;
+  crossings.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     crossings.push_back({"a value from outside",
                          ir::TypeOf(site.node->operand(i)).value_or(ir::Type()),
@@ -42,6 +43,7 @@ std::vector<Crossing> OperandsOf(const Site& site, Values operands) {
 std::vector<Crossing> ResultsOf(const Site& site, Values results) {
   std::vector<Crossing> crossings;
   const std::vector<std::string> paths = site.method.OutputPaths();
+  crossings.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     crossings.push_back({i < paths.size() ? absl::StrCat("'", paths[i], "'")
                                           : "a value from inside",

@@ -48,7 +48,7 @@ std::string SpellPrimitive(const ir::Node& node,
                            std::vector<std::string> parts) {
   using enum ir::Primitive;
   const ir::Primitive primitive = *node.primitive();
-  const std::string all = absl::StrJoin(parts, ", ");
+  std::string all = absl::StrJoin(parts, ", ");
   switch (primitive) {
     case kPlaceholder:
       return SpellPlaceholder(node.result()->type());

@@ -77,6 +77,7 @@ class Sinker {
 
   void SinkInto(std::unique_ptr<ir::Function>& callee, Node& site) {
     std::vector<Node*> params;
+    params.reserve(site.operands().size());
     for (size_t i = 0; i < site.operands().size(); ++i)
       params.push_back(ParamAt(site, i));
     if (std::ranges::none_of(params, std::identity())) return;
