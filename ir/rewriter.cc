@@ -201,7 +201,9 @@ void Rewriter::Finish() {
       Value*& copy = dense[result];
       if (copy == nullptr) {
         copy = Emit(exit, "aten.contiguous.default", {result}, result->type());
-        if (result->node()) copy->node()->origin = result->node()->origin;
+        // It is no part of the module that has made the result.
+        if (result->node())
+          copy->node()->origin.location = result->node()->origin.location;
       }
       return copy;
     }));

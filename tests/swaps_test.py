@@ -518,3 +518,25 @@ def test_a_list_of_parameters_takes_indices():
     assert_close(list(tree.p), list(model.p))
     tree.p[1] = model.p[1] = nn.Parameter(randn(2))
     assert_close(tree(x), model(x))
+
+
+def test_after_optimize_a_hook_changes_what_it_does_in_eager_or_is_refused():
+    def forward(self, x):
+        return self.last(self.q(x) * self.k(x)) + x
+
+    layers = {name: nn.Linear(4, 4) for name in ("q", "k", "last")}
+    x = randn(2, 4)
+    tree = tree_of(Does(forward, **layers), x, pipeline="optimize")
+    handle = tree.k.register_forward_pre_hook(lambda _, args: (args[0] * 2,))
+    with pytest.raises(wick.Error, match="given other arguments"):
+        tree(x)
+    handle.remove()
+    tree.q.register_forward_hook(lambda _, args, y: y * 2)
+    with pytest.raises(wick.Error, match="given another result"):
+        tree(x)
+
+    model, x = nn.Sequential(nn.Conv2d(2, 2, 1)), randn(1, 2, 3, 3)
+    tree = tree_of(model, x, pipeline="optimize")
+    for each in (tree, model):
+        each[0].register_forward_hook(lambda _, args, y: y * 2)
+    assert_close(tree(x), model(x))

@@ -155,7 +155,11 @@ class Run final : public runtime::Surroundings {
             ir::ListIn(site_.call->metadata, ir::call_note::kForeignLeaves);
         const auto leaf =
             static_cast<int64_t>(site_.arguments.CountLeaves() + i);
-        if (std::ranges::count(foreign, ir::Operand(leaf)) > 0)
+        // What else it gives may be a pass's work on the old result.
+        const bool may_be_bypassed =
+            layout.is_rewritten && own_results_->size() > leaves.size();
+        if (may_be_bypassed ||
+            std::ranges::count(foreign, ir::Operand(leaf)) > 0)
           return run_.engine_.Refuse(site_.module, "given another result",
                                      site_.to_replacing);
         (*own_results_)[i] = std::move(leaves[i]);
@@ -188,6 +192,10 @@ class Run final : public runtime::Surroundings {
         operands.insert(operands.end(),
                         operands_.begin() + std::ssize(operands),
                         operands_.end());
+        if (is_changed && run_.shared_.layout.is_rewritten) {
+          WICK_RETURN_IF_ERROR(run_.engine_.Refuse(
+              site_.module, "given other arguments", site_.to_calling));
+        }
         if (is_changed) {
           run_.is_altered_ = true;
           WICK_RETURN_IF_ERROR(run_.ChecksOf(site_).CheckEntry(operands));
