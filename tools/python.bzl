@@ -1,6 +1,8 @@
 """Programs and tests that run on the pinned Python, with the wick package."""
 
 load("@conda//:defs.bzl", "PREFIX")
+load("@graphviz//:defs.bzl", GRAPHVIZ = "PREFIX")
+load("@wheels//:defs.bzl", WHEELS = "PREFIX")
 
 def _launcher_impl(ctx):
     arguments = ctx.attr.python_args + ['"$root"/' + file.short_path for file in ctx.files.srcs]
@@ -9,8 +11,10 @@ def _launcher_impl(ctx):
         output = ctx.outputs.executable,
         substitutions = {
             "{arguments}": " ".join(arguments),
+            "{graphviz}": GRAPHVIZ,
             "{prefix}": PREFIX,
             "{short_path}": ctx.outputs.executable.short_path,
+            "{wheels}": WHEELS,
             "{workspace}": ctx.workspace_name,
         },
         is_executable = True,
@@ -37,12 +41,12 @@ python_binary = rule(_launcher_impl, attrs = _ATTRS, executable = True)
 
 python_test = rule(_launcher_impl, attrs = _ATTRS, test = True)
 
-def pytest_test(name, **kwargs):
+def pytest_test(name, env = {}, **kwargs):
     """Runs pytest on NAME.py."""
     python_test(
         name = name,
         srcs = [name + ".py"],
         python_args = ["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"],
-        env = {"HF_HUB_OFFLINE": "1"},
+        env = {"HF_HUB_OFFLINE": "1"} | env,
         **kwargs
     )
