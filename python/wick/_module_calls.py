@@ -45,9 +45,16 @@ def _describe_signature(forward: Any) -> dict[str, Any]:
     return notes
 
 
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
 def _notes_on(module: torch.nn.Module) -> dict[str, Any]:
     kinds = [name for kind, name in _CONTAINERS.items() if isinstance(module, kind)]
     notes: dict[str, Any] = {"container": kinds[0]} if kinds else {}
+    bases = [kind for kind in type(module).__mro__ if issubclass(kind, torch.nn.Module)]
+    if between := bases[1:-1]:
+        notes["bases"] = [_name_of(kind) for kind in between]
     unset = [name for name, child in module._modules.items() if child is None]
     notes["attributes"] = [
         name for name in (*_attributes_of(module), *unset) if name not in _BUILT_IN
@@ -65,8 +72,7 @@ def add_modules(recorder: _C.Recorder, model: torch.nn.Module) -> dict[int, str]
     paths: dict[int, str] = {}
     constants: dict[int, list[tuple[str, torch.Tensor]]] = {}
     for path, module in model.named_modules(remove_duplicate=False):
-        kind = type(module)
-        name = f"{kind.__module__}:{kind.__qualname__}"
+        name = _name_of(type(module))
         same_as = paths.get(id(module))
         recorder.add_module(path, name, module.training, same_as, _notes_on(module))
         paths.setdefault(id(module), path)
