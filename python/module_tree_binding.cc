@@ -368,10 +368,12 @@ void BindModuleTree(py::module_& module) {
   BindInvocation(module);
   py::class_<Tree> tree(module, "ModuleTree");
   BindSites(tree);
-  tree.def(py::init([](py::handle program, py::object classes) {
-        return Tree(Unwrap(tree::Engine::Create(ProgramOf(program),
-                                                {.gradients = true})),
-                    std::move(classes));
+  tree.def(py::init([](py::handle program, py::object classes,
+                       std::optional<c10::Device> device) {
+        return Tree(
+            Unwrap(tree::Engine::Create(ProgramOf(program),
+                                        {.device = device, .gradients = true})),
+            std::move(classes));
       }))
       .def("clone", &Tree::Clone)
       .def("modules", DescribeModules)

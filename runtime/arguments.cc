@@ -13,6 +13,7 @@
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/tree_forms.h"
+#include "ir/whole_values.h"
 
 namespace wick::runtime {
 namespace {
@@ -325,6 +326,12 @@ class Binder {
       inputs_.push_back(*given.leaves);
       return absl::OkStatus();
     }
+    if (wanted.kind == Kind::kLeaf && wanted.class_name == ir::kWholeValue) {
+      const Stack leaves(given.leaves,
+                         given.leaves + given.tree->CountLeaves());
+      inputs_.push_back(NestResult(*given.tree, leaves, {}, {}));
+      return absl::OkStatus();
+    }
     const bool matches =
         wanted.is_container()
             ? SameContainer(wanted, *given.tree)
@@ -420,8 +427,24 @@ std::string CheckValue(const ir::Type& type, const c10::IValue& value,
     return fault.empty() ? "" : "must have the value " + fault;
   }
   if ((type.kind() == kFloat && value.isDouble()) ||
-      (type.kind() == kBool && value.isBool())) {
+      (type.kind() == kBool && value.isBool()) ||
+      (type.kind() == kAnyTensor && value.isTensor()) ||
+      ((type.kind() == kNone || type.kind() == kOptional) && value.isNone())) {
     return "";
+  }
+  if (type.kind() == kOptional)
+    return CheckValue(type.elements()[0], value, devices, symbols);
+  const bool is_list = type.kind() == kList && value.isList();
+  if (is_list || (type.kind() == kTuple && value.isTuple() &&
+                  value.toTupleRef().size() == type.elements().size())) {
+    const c10::ArrayRef<c10::IValue> items =
+        is_list ? value.toListRef()
+                : value.toTupleRef().elements().asArrayRef();
+    std::string fault;
+    for (size_t i = 0; i < items.size() && fault.empty(); ++i)
+      fault = CheckValue(type.elements()[is_list ? 0 : i], items[i], devices,
+                         symbols);
+    return fault;
   }
   return absl::StrCat("must be ",
                       type.is_tensor()      ? "a tensor"

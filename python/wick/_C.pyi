@@ -322,8 +322,54 @@ class Invocation:
         self, tree: ModuleTree, args: Any, kwargs: Any, detours: Any, /
     ) -> Any: ...
 
+class PieceInfo:
+    method: str
+    input_names: list[str]
+    consumed_names: list[str]
+    output_names: list[str]
+    targets: list[str]
+    submodules: list[str]
+
+class Partition:
+    pieces: list[PieceInfo]
+    def __init__(
+        self,
+        program: Program,
+        targets: list[str],
+        per_piece: int,
+        method: str,
+        with_output: bool,
+        /,
+    ) -> None: ...
+    def whole(self) -> Program: ...
+    def extract(self, first: int, end: int, /) -> Program: ...
+    def load(
+        self,
+        index: int,
+        changed: dict[str, torch.Tensor],
+        device: torch.device | None,
+        /,
+    ) -> tuple[Program, dict[str, int]]: ...
+    def weight_bytes(self, index: int, /) -> dict[str, int]: ...
+    def weight(self, name: str, /) -> torch.Tensor: ...
+    def select(self, patterns: list[str], /) -> set[str]: ...
+
+def release_pages(tensor: torch.Tensor, /) -> None: ...
+def round_weight(
+    weight: torch.Tensor,
+    hessian: list[torch.Tensor],
+    bits: int,
+    group_size: int,
+    symmetric: bool,
+    damping: float,
+    largest_first: bool,
+    /,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]: ...
+
 class ModuleTree:
-    def __init__(self, program: Program, classes: dict[str, type], /) -> None: ...
+    def __init__(
+        self, program: Program, classes: dict[str, type], device: torch.device | None, /
+    ) -> None: ...
     def clone(self, copy_tensor: Any, /) -> ModuleTree: ...
     def modules(self) -> list[tuple[Any, ...]]: ...
     def parameters(self, method: str, /) -> list[tuple[str, str, Tree, bool, Any]]: ...

@@ -19,6 +19,12 @@ from wick._errors import (
     SourceError,
 )
 from wick._matching.origin import Match
+from wick._pieces.cache import IntermediatesCache
+from wick._pieces.calibrate import ModuleCall, calibrate
+from wick._pieces.gptq import GPTQ, RoundToNearest
+from wick._pieces.partition import Piece, partition
+from wick._pieces.pipelining import pipeline_stage
+from wick._pieces.resident import CalibrationPiece
 from wick._program import Program, load
 from wick._rewrite import rewrite
 from wick._rewriter import rewrite_source
@@ -26,21 +32,30 @@ from wick._unflatten.modules import InterpreterModule
 from wick._unflatten.root import unflatten
 
 __all__ = [
+    "GPTQ",
+    "CalibrationPiece",
     "CaptureError",
     "Compiled",
     "Error",
     "FileError",
     "GuardError",
     "InputError",
+    "IntermediatesCache",
     "InterpreterModule",
     "Match",
+    "ModuleCall",
+    "Piece",
     "PipelineError",
     "Program",
+    "RoundToNearest",
     "SourceError",
     "autowrap",
+    "calibrate",
     "capture",
     "compile",
     "load",
+    "partition",
+    "pipeline_stage",
     "rewrite",
     "rewrite_source",
     "unflatten",

@@ -55,6 +55,10 @@ def _notes_on(module: torch.nn.Module) -> dict[str, Any]:
     bases = [kind for kind in type(module).__mro__ if issubclass(kind, torch.nn.Module)]
     if between := bases[1:-1]:
         notes["bases"] = [_name_of(kind) for kind in between]
+    # transformers names there the classes whose instances stay on one device.
+    unsplit = inspect.getattr_static(module, "_no_split_modules", None)
+    if isinstance(unsplit, list | tuple | set) and unsplit:
+        notes["unsplit_classes"] = sorted(map(str, unsplit))
     unset = [name for name, child in module._modules.items() if child is None]
     notes["attributes"] = [
         name for name in (*_attributes_of(module), *unset) if name not in _BUILT_IN

@@ -1,7 +1,7 @@
 """Runs the harness on a folder, and holds the verdicts against must_pass.txt.
 
 Each model is captured once. Its file is judged as a program and as a tree of modules,
-with and without `optimize`.
+with and without `optimize`, and cut into pieces.
 
 Usage: check.py FOLDER
 """
@@ -20,6 +20,14 @@ HERE = pathlib.Path(__file__).absolute().parent
 sys.path.insert(0, str(HERE))
 import run  # noqa: E402
 
+FORMS = [
+    ("wick", None),
+    ("wick", "optimize"),
+    ("wick-tree", None),
+    ("wick-tree", "optimize"),
+    ("wick-pieces", None),
+]
+
 
 def captured_once(path, module, args, kwargs, pipeline):
     if not path.exists():
@@ -35,14 +43,11 @@ def judge(file):
     with tempfile.TemporaryDirectory() as folder:
         kept = pathlib.Path(folder) / "captured.wick"
         run.TOOLS["wick"] = functools.partial(captured_once, kept)
-        for tool in ("wick", "wick-tree"):
-            for pipeline in (None, "optimize"):
-                options = argparse.Namespace(
-                    pipeline=pipeline, verbose=False, timeout=600
-                )
-                verdict, reason, _ = run.judge_in_child(file, tool, options)
-                if verdict != "pass":
-                    return verdict, f"{tool}, {pipeline}: {reason}"
+        for tool, pipeline in FORMS:
+            options = argparse.Namespace(pipeline=pipeline, verbose=False, timeout=600)
+            verdict, reason, _ = run.judge_in_child(file, tool, options)
+            if verdict != "pass":
+                return verdict, f"{tool}, {pipeline}: {reason}"
     return "pass", ""
 
 

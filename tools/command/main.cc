@@ -6,6 +6,7 @@
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
 #include "tools/command/commands.h"
+#include "tools/command/partition_command.h"
 #include "tools/command/rewrite_command.h"
 
 namespace wick::command {
@@ -167,6 +168,25 @@ int Main(int argc, char** argv) {
                  "Only its nodes, without their source lines");
   AddLibraryFlag(print, print_flags.libraries);
 
+  PartitionFlags partition_flags;
+  CLI::App& partition = AddCommandOnProgram(
+      app, "partition", "Cut a program into pieces, and list them",
+      partition_flags.program);
+  partition
+      .add_option("--target", partition_flags.targets,
+                  "A class or a path of the modules that begin pieces; by "
+                  "default, those that the model says must not be split")
+      ->allow_extra_args(false);
+  partition
+      .add_option("--targets-per-piece", partition_flags.targets_per_piece,
+                  "How many calls of targets a piece holds")
+      ->capture_default_str();
+  partition.add_option("--method", partition_flags.method,
+                       "The method to cut, if not the first");
+  partition.add_option("-o,--output", partition_flags.output,
+                       "A folder that gets a .wick file for each piece");
+  AddLibraryFlag(partition, partition_flags.libraries);
+
   ExplainFlags explain_flags;
   CLI::App& explain = AddCommandOnProgram(
       app, "explain",
@@ -182,14 +202,15 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  absl::Status status = capture   ? Capture(capture_flags)
-                        : opt     ? Opt(opt_flags)
-                        : rewrite ? Rewrite(rewrite_flags)
-                        : run     ? Run(call_flags, outputs)
-                        : bench   ? Bench(call_flags, warm_up_runs, runs)
-                        : explain ? Explain(explain_flags)
-                        : print   ? Print(print_flags)
-                                  : ListPasses();
+  absl::Status status = capture     ? Capture(capture_flags)
+                        : opt       ? Opt(opt_flags)
+                        : rewrite   ? Rewrite(rewrite_flags)
+                        : run       ? Run(call_flags, outputs)
+                        : bench     ? Bench(call_flags, warm_up_runs, runs)
+                        : partition ? ListPieces(partition_flags)
+                        : explain   ? Explain(explain_flags)
+                        : print     ? Print(print_flags)
+                                    : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.
   if (!std::cout.flush() && errno != EPIPE) {
     status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));

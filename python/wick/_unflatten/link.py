@@ -307,6 +307,29 @@ class Link:
                 self._pushed[number] = self._get(number)
                 write(module, attribute, self._pushed[number])
 
+    def states(self) -> list[Any]:
+        return [self._get(attribute.number) for _, attribute in self._states]
+
+    def restarter(self) -> Callable[[], None]:
+        """Gives a function that takes the tree back to its present state."""
+        if not self._states and not self.native.has_hidden_state():
+            return lambda: None
+        numbers = {attribute.number for _, attribute in self._states}
+        weights = {id(x): x for n, x in self._pushed.items() if n not in numbers}
+
+        def copy_state(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor if id(tensor) in weights else tensor.detach().clone()
+
+        start = self.native.clone(copy_state)
+
+        def restart() -> None:
+            self.native = start.clone(copy_state)
+            self._pushed = {number: self._get(number) for number in self._pushed}
+            for index, attribute in self._states:
+                write(self.modules[index], attribute, self._pushed[attribute.number])
+
+        return restart
+
     def is_own(self, index: int, module: torch.nn.Module) -> bool:
         """A container that is never called is no more than its items."""
         entry = self.entries[index]

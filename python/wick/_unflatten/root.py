@@ -16,7 +16,7 @@ from wick._unflatten.link import Link
 from wick._unflatten.modules import InterpreterModule, class_for, signature_of
 
 
-def _call_model(root: Any, method: str, args: Any, kwargs: Any) -> Any:
+def call_model(root: Any, method: str, args: Any, kwargs: Any) -> Any:
     link: Link = root._wick_link
     if generated.is_needed(link, 0, args, kwargs):
         return generated.call_model(link, method, args, kwargs)
@@ -43,7 +43,7 @@ def _outline_of(link: Link, method: str) -> Callable[..., Any]:
 
 def _method(link: Link, name: str) -> Callable[..., Any]:
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _call_model(self, name, args, kwargs)
+        return call_model(self, name, args, kwargs)
 
     # A file's names need not be ones that Python takes.
     with contextlib.suppress(ValueError):
@@ -88,10 +88,21 @@ def unflatten(
             "from wick.capture or wick.load"
         )
     outlined = program._native.run_passes(b"unflatten", False, b"")
-    link = Link(_C.ModuleTree(outlined, program._classes), outlined, program._named)
-    link.generates_code = generate_code
-    classes = [_root_class(link), *map(class_for, link.entries[1:])]
-    link.modules = [kind(link, index) for index, kind in enumerate(classes)]
+    root = tree_of(outlined, program._classes, program._named)
+    root._wick_link.generates_code = generate_code
+    vars(root)["flat_args_adapter"] = flat_args_adapter
+    return root
+
+
+def tree_of(
+    outlined: _C.Program,
+    classes: dict[str, type],
+    named: dict[str, Any],
+    device: torch.device | None = None,
+) -> InterpreterModule:
+    link = Link(_C.ModuleTree(outlined, classes, device), outlined, named)
+    kinds = [_root_class(link), *map(class_for, link.entries[1:])]
+    link.modules = [kind(link, index) for index, kind in enumerate(kinds)]
     fill = functools.partial(link.fill, parameters={})
     with torch.inference_mode(False):
         for index, entry in enumerate(link.entries):
@@ -99,5 +110,4 @@ def unflatten(
             for name, child in entry.children.items():
                 link.modules[index]._modules[name] = link.modules[child]
     root: Any = link.modules[0]
-    vars(root)["flat_args_adapter"] = flat_args_adapter
     return root  # type: ignore[no-any-return]
