@@ -11,6 +11,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "ir/program_proto.h"
 #include "ir/support/files.h"
+#include "ir/support/resident_pages.h"
 #include "ir/support/status_macros.h"
 #include "ir/verifier.h"
 
@@ -86,6 +87,7 @@ absl::StatusOr<std::vector<Block>> PlaceWeights(const Program& program,
     entry.set_offset(offset);
     entry.set_size(block.bytes().size());
     entry.set_crc32c(Checksum(block.bytes()));
+    ReleaseMappedPages(block.bytes());
     offset = AlignUp(offset + block.bytes().size());
   }
   return blocks;
@@ -194,6 +196,7 @@ absl::Status Save(const Program& program, const std::string& path) {
     for (const Block& block : blocks) {
       WICK_RETURN_IF_ERROR(append(std::string(padding, '\0')));
       WICK_RETURN_IF_ERROR(append(block.bytes()));
+      ReleaseMappedPages(block.bytes());
       padding = AlignUp(block.bytes().size()) - block.bytes().size();
     }
     return absl::OkStatus();

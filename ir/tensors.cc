@@ -121,8 +121,10 @@ const TensorWeightData& TensorDataOf(const WeightData& data) {
   if (plain == nullptr) return dynamic_cast<const TensorWeightData&>(data);
   std::shared_ptr<const WeightData> live = plain->live();
   if (live == nullptr) {
+    const absl::StatusOr<HostTensor> host = data.ToHost();
+    TORCH_CHECK(host.ok(), host.status().message());
     live = plain->GoLive(std::make_shared<TensorWeightData>(
-        TensorOn(data.ToHost().value()), /*is_shared=*/false));
+        TensorOn(*host), /*is_shared=*/false));
   }
   return TensorDataOf(*live);
 }
@@ -194,6 +196,7 @@ absl::StatusOr<Weight> AdoptWeight(const at::Tensor& tensor) {
 }
 
 at::Tensor ToTensor(const Weight& weight) {
+  TORCH_CHECK(weight.data != nullptr, "a weight has no numbers; bind it first");
   return TensorDataOf(*weight.data).tensor();
 }
 

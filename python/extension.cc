@@ -3,6 +3,7 @@
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
 #include "python/snapshot_binding.h"
+#include "python/weights_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
@@ -13,6 +14,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindGradients(module);
+  wick::python::BindWeights(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);

@@ -6,6 +6,7 @@
 #include "frontend/capture/linking.h"
 #include "frontend/pt2/load.h"
 #include "ir/alias_analysis.h"
+#include "ir/checkpoint/binding.h"
 #include "ir/diagnostic.h"
 #include "ir/effects.h"
 #include "ir/explain.h"
@@ -67,28 +68,35 @@ class Program {
 
   // It keeps the GIL, so only one thread makes the module.
   Module& Prepare() {
-    if (!module_)
+    if (!module_) {
+      Check(ir::RequireBound(*program_));
       module_ = Unwrap(Module::Create(program_, {.gradients = true}));
+    }
     return *module_;
   }
 
   Program NewInstance() { return {program_, Unwrap(Prepare().NewInstance())}; }
 
-  py::object Call(const std::string& name, const py::tuple& positional,
-                  const py::dict& keywords, py::handle classes) {
-    const Module& module = Prepare();
+  const ir::Method& MethodNamed(const std::string& name) const {
     const ir::Method* found = name.empty() && !program_->methods.empty()
                                   ? &program_->methods.front()
                                   : program_->FindMethod(name);
     if (found == nullptr)
       throw py::value_error("the program has no method '" + name + "'");
+    return *found;
+  }
+
+  py::object Call(const std::string& name, const py::tuple& positional,
+                  const py::dict& keywords, py::handle classes) {
+    const Module& module = Prepare();
+    const ir::Method& method = MethodNamed(name);
     const auto call = [&](runtime::Stack inputs) {
       return Unwrap(WithoutGil([&] {
                       return module.CallFlat(std::move(inputs), {name});
                     }),
                     "InputError");
     };
-    return CallFromPython(*found, positional, keywords, classes, call);
+    return CallFromPython(method, positional, keywords, classes, call);
   }
 
   Program Run(const Pipeline& pipeline,
@@ -105,10 +113,25 @@ class Program {
   std::optional<Module> module_;
 };
 
-py::dict ToDict(const std::vector<Port>& ports) {
+// These two need no module, and so no weights.
+py::dict InputsOf(const Program& self, const std::string& name) {
+  const ir::Method& method = self.MethodNamed(name);
+  const auto& arguments =
+      self.get().FindFunction(method.function)->body().arguments();
+  const std::vector<std::string> paths = method.InputPaths();
   py::dict types;
-  for (const Port& port : ports)
-    types[py::str(port.name)] = port.type.ToString();
+  for (size_t i = 0; i < paths.size(); ++i)
+    types[py::str(paths[i])] = arguments.at(i)->type().ToString();
+  return types;
+}
+
+py::dict OutputsOf(const Program& self, const std::string& name) {
+  const ir::Method& method = self.MethodNamed(name);
+  const auto& results = self.get().FindFunction(method.function)->result_types;
+  const std::vector<std::string> paths = method.OutputPaths();
+  py::dict types;
+  for (size_t i = 0; i < paths.size(); ++i)
+    types[py::str(paths[i])] = results.at(i).ToString();
   return types;
 }
 
@@ -239,14 +262,8 @@ void BindProgram(py::module_& module) {
                names.append(method.name);
              return names;
            })
-      .def("inputs",
-           [](Program& self, const std::string& method) {
-             return ToDict(Unwrap(self.Prepare().Inputs(method)));
-           })
-      .def("outputs",
-           [](Program& self, const std::string& method) {
-             return ToDict(Unwrap(self.Prepare().Outputs(method)));
-           })
+      .def("inputs", InputsOf)
+      .def("outputs", OutputsOf)
       .def("get_state",
            [](Program& self) {
              const Module& prepared = self.Prepare();

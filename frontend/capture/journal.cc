@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ATen/ops/empty.h"
+#include "frontend/capture/made_up_numbers.h"
 
 namespace wick::capture {
 
@@ -11,7 +12,7 @@ void Journal::NoteNew(const at::Tensor& tensor) {
 }
 
 void Journal::BeforeWrite(const at::Tensor& tensor) {
-  if (!tensor.has_storage()) return;
+  if (!tensor.has_storage() || IsHollow(tensor)) return;
   const c10::Storage& storage = tensor.storage();
   const c10::StorageImpl* key = storage.unsafeGetStorageImpl();
   if (new_.contains(key) || entries_.contains(key)) return;

@@ -10,6 +10,7 @@
 #include "c10/core/AutogradState.h"
 #include "c10/core/InferenceMode.h"
 #include "frontend/capture/journal.h"
+#include "frontend/capture/made_up_numbers.h"
 #include "frontend/capture/stand_ins.h"
 #include "frontend/capture/state_recording.h"
 #include "frontend/capture/traced_number.h"
@@ -143,7 +144,7 @@ void RunOnExamples(const c10::OperatorHandle& op, std::vector<IValue>& stack) {
        i < stack.size(); ++i) {
     stack[i] = ExampleOf(stack[i]);
   }
-  op.callBoxed(stack);
+  CallOnExamples(op, stack);
 }
 
 OperatorRecording::OperatorRecording(Recorder& recorder,
@@ -403,7 +404,8 @@ IValue OperatorRecording::TraceList(const IValue& example) {
 
 void OperatorRecording::Compute(std::vector<IValue>& values) {
   const c10::NoGradGuard no_grad;
-  if (!trace_.path()->is_supposed) return schema_->handle->callBoxed(values);
+  if (!trace_.path()->is_supposed)
+    return CallOnExamples(*schema_->handle, values);
   has_true_sizes_ = RunOnStandIns(
       *node_, trace_.symbols(), values,
       [&](const ir::Value& value, const at::Tensor& example,

@@ -11,6 +11,7 @@
 #include "ATen/ops/empty.h"
 #include "ATen/ops/full.h"
 #include "ATen/ops/zeros.h"
+#include "frontend/capture/made_up_numbers.h"
 #include "ir/lists.h"
 #include "ir/operators.h"
 #include "ir/tensors.h"
@@ -64,6 +65,11 @@ at::Tensor Tiled(at::Tensor tensor, c10::IntArrayRef sizes) {
   return tensor;
 }
 
+at::Tensor MadeUpLike(const at::Tensor& hollow, c10::IntArrayRef sizes) {
+  if (hollow.sizes() == sizes) return hollow;
+  return MakeUp(c10::multiply_integers(sizes), hollow.options()).view(sizes);
+}
+
 IValue MapItems(const IValue& list,
                 absl::FunctionRef<IValue(const IValue&, size_t)> map,
                 size_t count) {
@@ -99,7 +105,11 @@ bool IsLargeProduct(const ir::Node& node, const std::vector<IValue>& values) {
       "aten.linear.default",
       "aten.matmul.default",
       "aten.scaled_dot_product_attention.default"};
+  auto is_hollow = [](const IValue& value) {
+    return value.isTensor() && IsHollow(value.toTensor());
+  };
   return !node.mode.autocast && std::ranges::count(kProducts, node.name()) &&
+         std::ranges::none_of(values, is_hollow) &&
          std::ranges::any_of(values, [](const IValue& value) {
            return value.isTensor() && value.toTensor().defined() &&
                   value.toTensor().numel() >= kLarge;
@@ -119,7 +129,7 @@ class Trials {
       for (size_t i = 0; i < node_.operands().size(); ++i) {
         stack[i] = Vary(trial, node_.operand(i), stack[i]);
       }
-      ir::FindOperator(node_.name())->handle->callBoxed(stack);
+      CallOnExamples(*ir::FindOperator(node_.name())->handle, stack);
       for (IValue& result : stack) {
         if (trial.fill == Trial::Fill::kMeta) result = OffMeta(result, device_);
       }
@@ -235,8 +245,9 @@ class Trials {
                 "a stand-in would be too large");
     using enum Trial::Fill;
     at::Tensor stand_in =
-        trial.fill == kKeep    ? Tiled(tensor, sizes)
-        : trial.fill == kPlain ? Plain(sizes, tensor.options())
+        trial.fill != kMeta && IsHollow(tensor) ? MadeUpLike(tensor, sizes)
+        : trial.fill == kKeep                   ? Tiled(tensor, sizes)
+        : trial.fill == kPlain                  ? Plain(sizes, tensor.options())
         : trial.fill == kOnes
             ? at::full(sizes, 1, tensor.options())
             : at::empty(sizes, tensor.options().device(at::kMeta));

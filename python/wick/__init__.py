@@ -24,6 +24,7 @@ from wick._rewrite import rewrite
 from wick._rewriter import rewrite_source
 from wick._unflatten.modules import InterpreterModule
 from wick._unflatten.root import unflatten
+from wick._weights.meta_parameters import parameters_on_meta
 
 __all__ = [
     "CaptureError",
@@ -41,6 +42,7 @@ __all__ = [
     "capture",
     "compile",
     "load",
+    "parameters_on_meta",
     "rewrite",
     "rewrite_source",
     "unflatten",

@@ -14,6 +14,10 @@ from wick._fx.hierarchy import with_module_calls
 from wick._fx.importing import example_of, try_to_import
 from wick._program import Program
 from wick._recording import Method
+from wick._transformers.models import is_pretrained
+from wick._transformers.named_capture import capture_from_names
+from wick._transformers.notes import notes_on
+from wick._weights.meta_capture import capture_on_meta, is_on_meta
 
 
 def capture(
@@ -21,6 +25,7 @@ def capture(
     args: Sequence[Any] | torch.Tensor = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
+    input_names: Iterable[str] | None = None,
     constants: Iterable[str] = (),
     examples: Iterable[Any] = (),
     methods: Mapping[str, Any] | None = None,
@@ -33,13 +38,17 @@ def capture(
     Every size of every input stays dynamic, and branches and loops are kept. Where a
     path cannot be, the program checks for it and raises `GuardError`; its `explain()`
     lists those places. The model and the example are left as they were, except that
-    lazy layers get their weights, and the program shares the model's weights.
+    lazy layers get their weights, and the program shares the model's weights. Those on
+    the meta device are left for `Program.with_weights` to bind.
 
     Args:
         model: The module, in the mode that it should run in. It may be a GraphModule,
             or an ExportedProgram, which brings an example of its own.
         args: The example's positional arguments.
         kwargs: Its keyword arguments.
+        input_names: For a model of Hugging Face's transformers: the inputs to make up
+            an example of, unless `kwargs` has one. With no example at all, it is the
+            main input. Either way, the program makes no key-value cache.
         constants: Names of arguments whose numbers and bools are fixed at the
             example's. Others are inputs of the program.
         examples: Further calls that the program must take, to fill in paths that it
@@ -91,13 +100,42 @@ def capture(
         and not (methods or leaves)
     ):
         model = with_module_calls(model)
-    calls = {name: _as_call(call) for name, call in (methods or {}).items()}
-    if args or kwargs or not calls:
-        if "forward" in calls:
-            raise ValueError("forward has an example both in args and in methods")
-        calls = {"forward": (tuple(args), dict(kwargs or {}))} | calls
+    settings = Settings(allow_python, as_list(leaves, "leaves"), specialize)
+    further, fixed = list(examples), as_list(constants, "constants")
+
+    def from_example(keywords: dict[str, Any], constants: list[str]) -> Program:
+        calls = {name: _as_call(call) for name, call in (methods or {}).items()}
+        if args or keywords or not calls:
+            if "forward" in calls:
+                raise ValueError("forward has an example both in args and in methods")
+            calls = {"forward": (tuple(args), keywords)} | calls
+        return _capture_calls(model, calls, further, set(constants), settings)
+
+    if input_names is None and (args or kwargs or methods or not is_pretrained(model)):
+        program = from_example(dict(kwargs or {}), fixed)
+    elif args or not is_pretrained(model):
+        raise TypeError(
+            "input_names is for a model of transformers, and goes with kwargs alone; "
+            "pass an example instead"
+        )
+    else:
+        names = None if input_names is None else as_list(input_names, "input_names")
+        program = capture_from_names(
+            model, names, dict(kwargs or {}), fixed, from_example
+        )
+    notes = notes_on(model) if specialize else {}
+    return program._derive(program._native.with_metadata(notes)) if notes else program
+
+
+def _capture_calls(
+    model: torch.nn.Module,
+    calls: dict[str, Arguments],
+    examples: list[Any],
+    names: set[str],
+    settings: Settings,
+) -> Program:
+    """`names` are those of the constants."""
     entries = [Method(model, name) for name in calls]
-    names = set(as_list(constants, "constants"))
     own = [_named_in(entry, calls[entry.name], names) for entry in entries]
     if unknown := names.difference(*own):
         raise ValueError(f"constants names {sorted(unknown)}, which the example lacks")
@@ -105,8 +143,8 @@ def capture(
         entry.examples.append(Example(entry.declared, *calls[entry.name], fixed))
     first = entries[0]
     others = [Example(first.declared, *_as_call(call), own[0]) for call in examples]
-    settings = Settings(allow_python, as_list(leaves, "leaves"), specialize)
-    return capture_methods(model, entries, others, settings)
+    record = capture_on_meta if is_on_meta(model) else capture_methods
+    return record(model, entries, others, settings)
 
 
 def capture_live(

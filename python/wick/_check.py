@@ -9,6 +9,7 @@ import torch
 from wick import _C
 from wick._detours import runs
 from wick._example import Example
+from wick._weights import made_up
 
 # Any but the usual ones, so that a model which seeds itself stands out.
 _SEED = 0x5EED_71C4
@@ -24,6 +25,7 @@ class Outcome(NamedTuple):
 @contextlib.contextmanager
 def seeded() -> Iterator[None]:
     """Each run draws the same random numbers, and the caller's are not used up."""
+    made_up.begin_run()
     on_gpu = torch.cuda.is_initialized()
     with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
         torch.default_generator.manual_seed(_SEED)
@@ -52,13 +54,15 @@ def log_as_recorded(function: Callable[..., Any], example: Example) -> _C.Operat
         return log
 
 
-def _is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+def _is_close(ours: torch.Tensor, theirs: torch.Tensor, has_numbers: bool) -> bool:
     if (ours.shape, ours.dtype, ours.device) != (
         theirs.shape,
         theirs.dtype,
         theirs.device,
     ):
         return False
+    if not has_numbers or _C.is_hollow(ours) or _C.is_hollow(theirs):
+        return True
     is_exact = not theirs.is_floating_point() and not theirs.is_complex()
     # Without gradients, PyTorch takes fused paths that round differently.
     tolerance = 1e-4 if theirs.element_size() >= 4 else 2e-2
@@ -75,7 +79,7 @@ def _is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
     return torch.allclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)
 
 
-def _compare(ours: Any, theirs: Any, root: str) -> str | None:
+def _compare(ours: Any, theirs: Any, root: str, has_numbers: bool) -> str | None:
     our_tree, our_leaves = _C.flatten(ours, True, {})
     tree, leaves = _C.flatten(theirs, True, {})
     if our_tree != tree:
@@ -87,7 +91,7 @@ def _compare(ours: Any, theirs: Any, root: str) -> str | None:
                 torch.tensor(b, dtype=torch.double),
             )
         if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor):
-            if not _is_close(a, b):
+            if not _is_close(a, b, has_numbers):
                 return f"{path} differs from eager's"
         elif type(a) is not type(b) or a != b:
             return f"{path} is {a}, where eager has {b}"
@@ -97,6 +101,8 @@ def _compare(ours: Any, theirs: Any, root: str) -> str | None:
 def find_difference(ours: Outcome, eager: Outcome) -> str | None:
     if not torch.equal(ours.random_state, eager.random_state):
         return "eager leaves the random generator in another state"
-    return _compare(ours.result, eager.result, "output") or _compare(
-        ours.arguments, eager.arguments, "arguments"
+    # Where eager takes a fused operator, other numbers are made up for it.
+    has_numbers = not made_up.is_in_use() or not ours.log.find_departure(eager.log)
+    return _compare(ours.result, eager.result, "output", has_numbers) or _compare(
+        ours.arguments, eager.arguments, "arguments", has_numbers
     )

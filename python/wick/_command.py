@@ -1,6 +1,7 @@
 """The Python half of `wick capture`, which has checked the flags already."""
 
 import argparse
+import contextlib
 import importlib.util
 import json
 import pathlib
@@ -12,9 +13,10 @@ import torch
 
 import wick
 from wick._pretrained import Source, load_pretrained
+from wick._transformers.models import is_pretrained
 
 
-def _call_function(file: str, name: str) -> Source:
+def _call_function(file: str, name: str, has_weights: bool) -> Source:
     path = pathlib.Path(file).resolve()
     spec = importlib.util.spec_from_file_location(path.stem, path)
     if not path.is_file() or spec is None or spec.loader is None:
@@ -25,7 +27,8 @@ def _call_function(file: str, name: str) -> Source:
     spec.loader.exec_module(module)
     if not callable(getattr(module, name, None)):
         raise wick.Error(f"'{file}' has no function '{name}'")
-    made = getattr(module, name)()
+    with contextlib.nullcontext() if has_weights else wick.parameters_on_meta():
+        made = getattr(module, name)()
     parts = made if isinstance(made, tuple) else (made,)
     if not 1 <= len(parts) <= 3 or not isinstance(parts[0], torch.nn.Module):
         raise wick.Error(
@@ -71,21 +74,24 @@ def _capture(options: argparse.Namespace) -> None:
     args, kwargs = _read_example(options.input)
     file, colon, function = options.source.rpartition(":")
     if colon:
-        source = _call_function(file, function)
+        source = _call_function(file, function, not options.no_weights)
     elif options.source.endswith(".py"):
         raise wick.Error(
             f"name the function that builds the model: {options.source}:NAME"
         )
     else:
-        source = load_pretrained(options.source)
+        source = load_pretrained(options.source, not options.no_weights)
     if options.input:
-        source = source._replace(args=args, kwargs=kwargs)
+        source = source._replace(args=args, kwargs=kwargs, input_names=None)
     kwargs = dict(source.kwargs) | dict(map(_parse_scalar, options.arg))
-    if not isinstance(source.args, torch.Tensor) and not source.args and not kwargs:
+    has_example = isinstance(source.args, torch.Tensor) or source.args or kwargs
+    if not has_example and not is_pretrained(source.model):
         raise wick.Error(
             f"'{options.source}' comes with no example; give one with --input"
         )
-    program = wick.capture(source.model, source.args, kwargs)
+    program = wick.capture(
+        source.model, source.args, kwargs, input_names=source.input_names
+    )
     program = program.with_metadata(**source.metadata)
     if options.pipeline:
         program = program.run_passes(options.pipeline)
@@ -99,6 +105,7 @@ def main() -> int:
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--arg", action="append", default=[])
     parser.add_argument("--pipeline")
+    parser.add_argument("--no-weights", action="store_true")
     try:
         _capture(parser.parse_args())
     except (wick.Error, OSError) as error:

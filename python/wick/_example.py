@@ -178,6 +178,17 @@ class Example:
     def has_bools(self) -> bool:
         return any(type(x) is bool for a in self._arguments for x in a.leaves)
 
+    def tensors(self) -> list[torch.Tensor]:
+        leaves = (leaf for argument in self._arguments for leaf in argument.leaves)
+        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+
+    def replace_tensors(self, replace: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        for argument in self._arguments:
+            argument.leaves = [
+                replace(leaf) if isinstance(leaf, torch.Tensor) else leaf
+                for leaf in argument.leaves
+            ]
+
     def _value_of(self, argument: _Argument) -> Any:
         return argument.tree and argument.tree.unflatten(argument.leaves, self.classes)
 

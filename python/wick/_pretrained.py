@@ -1,5 +1,7 @@
-"""Loads a model from the Hugging Face hub, and makes up an example for it."""
+"""Loads a model from the Hugging Face hub or from a folder, with or without weights."""
 
+import contextlib
+import inspect
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from wick._errors import Error
+from wick._transformers.inputs import default_names
+from wick._weights.meta_parameters import parameters_on_meta
 
 _NOTHING: Mapping[str, Any] = types.MappingProxyType({})
 
@@ -16,46 +20,46 @@ class Source(NamedTuple):
     args: Sequence[Any] | torch.Tensor = ()
     kwargs: Mapping[str, Any] = _NOTHING
     metadata: Mapping[str, Any] = _NOTHING
+    input_names: list[str] | None = None
 
 
-def _from_timm(name: str) -> Source:
+def _from_timm(name: str, has_weights: bool) -> Source:
     import timm
 
-    model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+    with contextlib.nullcontext() if has_weights else parameters_on_meta():
+        model = timm.create_model(f"hf-hub:{name}", pretrained=has_weights).eval()
     return Source(model, (torch.randn(2, *model.pretrained_cfg["input_size"]),))
 
 
-def _example_for(model: Any) -> dict[str, Any]:
-    config = model.config
-    example = {}
-    if model.main_input_name == "input_ids":
-        ids = torch.randint(config.get_text_config().vocab_size, (2, 8))
-        example = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-        if config.is_encoder_decoder:
-            example["decoder_input_ids"] = ids[:, :5].clone()
-    elif model.main_input_name == "pixel_values":
-        side = getattr(config, "image_size", 224)
-        size = (side, side) if isinstance(side, int) else side
-        channels = getattr(config, "num_channels", 3)
-        example = {"pixel_values": torch.randn(2, channels, *size, dtype=model.dtype)}
-    return example
+def _input_names_of(model: Any) -> list[str] | None:
+    """Text comes in padded batches, so it gets its mask."""
+    takes_mask = "attention_mask" in inspect.signature(model.forward).parameters
+    choices = default_names(model)
+    if model.main_input_name != "input_ids" or not takes_mask:
+        return None
+    return [*choices[0], "attention_mask"]
 
 
-def _from_transformers(name: str, config: Any) -> Source:
+def _from_transformers(name: str, config: Any, has_weights: bool) -> Source:
     import transformers
 
     config.use_cache = False
     architecture = (config.architectures or ["AutoModel"])[0]
     kind = getattr(transformers, architecture, transformers.AutoModel)
-    model = kind.from_pretrained(name, config=config).eval()
+    if has_weights:
+        model = kind.from_pretrained(name, config=config)
+    else:
+        build = getattr(kind, "from_config", None) or kind._from_config
+        with torch.device("meta"):
+            model = build(config, dtype=config.dtype)
     labels = [label for _, label in sorted((config.id2label or {}).items())]
     has_labels = any(not label.startswith("LABEL_") for label in labels)
-    return Source(
-        model, (), _example_for(model), {"labels": labels} if has_labels else {}
-    )
+    metadata = {"labels": labels} if has_labels else {}
+    return Source(model.eval(), (), {}, metadata, _input_names_of(model))
 
 
-def load_pretrained(name: str) -> Source:
+def load_pretrained(name: str, has_weights: bool = True) -> Source:
+    """Without weights, only the config is read."""
     import transformers
 
     try:
@@ -64,5 +68,5 @@ def load_pretrained(name: str) -> Source:
         raise Error(f"cannot load the model '{name}': {error}") from None
     torch.manual_seed(0)
     if config.model_type == "timm_wrapper":
-        return _from_timm(name)
-    return _from_transformers(name, config)
+        return _from_timm(name, has_weights)
+    return _from_transformers(name, config, has_weights)

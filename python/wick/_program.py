@@ -18,11 +18,13 @@ from wick._matching.checksums import Checksums
 from wick._matching.live_state import SharedState
 from wick._matching.origin import FileOrigin, Match, Origin, Parts
 from wick._python_calls import files, kernel
+from wick._weights import binding, extraction
 
 StrPath = str | os.PathLike[str]
 
 _RESERVED = "wick."  # Starts the metadata keys that are not the user's.
 STRUCTURE = _RESERVED + "structure"
+_REBOUND = "the program has been given other weights since it was captured"
 _FROM_A_FILE = (
     "the program comes from a file, which cannot tell what the model's code reads"
 )
@@ -200,6 +202,57 @@ class Program:
         """For an optimizer. `save` writes the values that they have at the time."""
         return iter(self._parameters.values())
 
+    def with_weights(
+        self,
+        source: Mapping[str, torch.Tensor] | torch.nn.Module | StrPath,
+        *,
+        allow_missing: bool = False,
+    ) -> "Program":
+        """The same program with other weights, and with its starting state.
+
+        Floats of another dtype are converted. All else is shared or mapped.
+
+        Args:
+            source: Tensors by their `state_dict` keys, for some weights or all; a
+                model; or a safetensors file, an index of shards or a folder.
+            allow_missing: Whether a model or a checkpoint may lack some weights.
+        """
+        native = binding.bind(self._native, source, allow_missing)
+        return Program(native, self._classes, self._named, _REBOUND)
+
+    def _with_buffers(self, buffers: Mapping[str, torch.Tensor]) -> "Program":
+        """With these transient buffers, which no node reads, added or replaced."""
+        return self._derive(binding.with_buffers(self._native, buffers))
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """As the model's. A weight that is not bound is on the meta device."""
+        return extraction.state_dict(self._native)
+
+    def copy_weights_to(self, model: torch.nn.Module) -> None:
+        """Writes its weights into `model`. Parameters on meta get to share them."""
+        _require_module(model)
+        extraction.copy_to(self._native, model)
+
+    def save_weights(
+        self,
+        folder: StrPath,
+        *,
+        packed: bool = False,
+        max_shard_bytes: int = 5_000_000_000,
+        config: Any = None,
+    ) -> None:
+        """Writes its `state_dict` as safetensors. If that fails, `folder` is kept.
+
+        Args:
+            folder: Where to. A checkpoint that is there is replaced.
+            packed: Whether quantized weights are stored as integers and scales, in the
+                "pack-quantized" layout of compressed-tensors.
+            max_shard_bytes: The size past which another file is begun.
+            config: For config.json, if not the captured model's: a dict, a path, or a
+                config of transformers.
+        """
+        extraction.save(self._native, folder, packed, max_shard_bytes, config)
+
     @property
     def methods(self) -> list[str]:
         """The names of its entry points. Calling the program calls the first."""
@@ -330,6 +383,7 @@ class Program:
 
     def _subject(self, method: str | None) -> Subject:
         name = self.methods[0] if method is None else self.method(method)._name
+        _C.require_bound(self._native)
         return Subject(self._native, self._classes, name)
 
     def explain(self) -> str:
@@ -396,5 +450,6 @@ def load(path: StrPath, *, allow_python: bool = False) -> Program:
         origin = structure and FileOrigin(structure, [own[0] for own in keys or ()])
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise FileError(f"'{os.fspath(path)}' is malformed: {error!r}") from None
-    native.prepare()  # So that a missing operator is named now.
+    if _C.is_bound(native):
+        native.prepare()  # So that a missing operator is named now.
     return Program(native, {}, named, origin or _FROM_A_FILE)

@@ -5,6 +5,7 @@
 
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
+#include "tools/command/capture_command.h"
 #include "tools/command/commands.h"
 #include "tools/command/rewrite_command.h"
 
@@ -59,8 +60,8 @@ CLI::App& AddCallCommand(CLI::App& app, const std::string& name,
                      "The method to call, if not the program's first");
   AddInputFlags(command, flags.inputs);
   AddFilesFlag(command, "--weights", flags.weights,
-               "A safetensors file with a model's state_dict, for a program "
-               "that was captured with specialize=False");
+               "A model's weights: a safetensors file, an index of shards or a "
+               "folder");
   AddLibraryFlag(command, flags.libraries);
   command.add_option("--device", flags.device,
                      "Where to run, if not where the model was");
@@ -112,6 +113,11 @@ int Main(int argc, char** argv) {
       ->required();
   AddInputFlags(capture, capture_flags.example);
   capture.add_option("--pipeline", capture_flags.pipeline, pipeline_help);
+  const auto* no_weights = capture.add_flag(
+      "--no-weights", "Build the model on the meta device, to be bound later");
+  const auto capture_model = [&](const CaptureFlags& flags) {
+    return *no_weights ? CaptureWithoutWeights(flags) : Capture(flags);
+  };
 
   OptFlags opt_flags;
   CLI::App& opt = AddCommandOnProgram(app, "opt", "Run passes on a program",
@@ -182,7 +188,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  absl::Status status = capture   ? Capture(capture_flags)
+  absl::Status status = capture   ? capture_model(capture_flags)
                         : opt     ? Opt(opt_flags)
                         : rewrite ? Rewrite(rewrite_flags)
                         : run     ? Run(call_flags, outputs)

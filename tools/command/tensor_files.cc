@@ -4,11 +4,37 @@
 
 #include "ATen/EmptyTensor.h"
 #include "absl/strings/str_cat.h"
+#include "ir/checkpoint/safetensors.h"
 #include "ir/support/files.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 
 namespace wick::command {
+namespace {
+
+absl::StatusOr<NamedTensors> ParseSafetensors(std::string_view file) {
+  WICK_ASSIGN_OR_RETURN(const auto stored, ir::ParseSafetensors(file));
+  NamedTensors tensors;
+  tensors.reserve(stored.size());
+  for (const auto& [name, dtype, sizes, bytes] : stored) {
+    WICK_ASSIGN_OR_RETURN(at::Tensor tensor,
+                          TensorFromBytes(dtype, sizes, bytes));
+    tensors.emplace_back(name, std::move(tensor));
+  }
+  return tensors;
+}
+
+absl::StatusOr<std::string> SafetensorsHeader(const NamedTensors& tensors) {
+  std::vector<ir::StoredTensor> stored;
+  stored.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    WICK_ASSIGN_OR_RETURN(const ir::Type type, ir::StaticTypeOf(tensor));
+    stored.push_back({name, type.dtype(), tensor.sizes().vec()});
+  }
+  return ir::SafetensorsHeader(stored);
+}
+
+}  // namespace
 
 absl::StatusOr<at::Tensor> TensorFromBytes(ir::DType dtype,
                                            const std::vector<int64_t>& sizes,

@@ -20,10 +20,7 @@ absl::StatusOr<NamedTensors> ReadTensors(const std::string& path);
 // Writes .npy if `path` ends so, and else safetensors.
 absl::Status WriteTensors(const std::string& path, const NamedTensors& tensors);
 
-// The two formats. Each header is followed by the tensors' bytes, dense and in
-// order.
-absl::StatusOr<NamedTensors> ParseSafetensors(std::string_view bytes);
-absl::StatusOr<std::string> SafetensorsHeader(const NamedTensors& tensors);
+// The header of an .npy file is followed by the tensor's bytes, dense.
 bool IsNpy(std::string_view bytes);
 absl::StatusOr<at::Tensor> ParseNpy(std::string_view bytes);
 absl::StatusOr<std::string> NpyHeader(const at::Tensor& tensor);

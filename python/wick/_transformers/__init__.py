@@ -1,0 +1,1 @@
+"""What wick knows of the conventions of Hugging Face's transformers."""

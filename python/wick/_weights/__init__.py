@@ -1,0 +1,1 @@
+"""Models without their weights, and weights in and out of programs."""
