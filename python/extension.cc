@@ -4,6 +4,7 @@
 #include "python/graph_bindings.h"
 #include "python/partition_binding.h"
 #include "python/snapshot_binding.h"
+#include "python/weights_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindGradients(module);
+  wick::python::BindWeights(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);

@@ -56,7 +56,9 @@ def test_containers_keep_their_classes(cache, recwarn):
     cache.append(values)
     back = cache.fetch(0)
     assert [type(v) for v in back.values()] == [type(v) for v in values.values()]
-    assert_same([back["pair"], dict(back["user"])], [values["pair"], {**values["user"]}])
+    assert_same(
+        [back["pair"], dict(back["user"])], [values["pair"], {**values["user"]}]
+    )
     assert_same(back["box"].content, values["box"].content)
     assert back["plain"] == values["plain"]
     assert back["pair"].left.stride() == (1, 3)

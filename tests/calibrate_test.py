@@ -85,10 +85,14 @@ def test_later_pieces_see_the_error_if_asked(
 
     def on_piece(piece):
         halve(piece)
-        replayed[:] = [inputs["blocks_1"] for inputs in piece.batches() if piece.index == 3]
+        replayed[:] = [
+            inputs["blocks_1"] for inputs in piece.batches() if piece.index == 3
+        ]
 
     options = {"propagate_error": propagates, "memory_limit": limit}
-    changed = wick.calibrate(program, batches, [Block], on_piece, hooks=hooks, **options)
+    changed = wick.calibrate(
+        program, batches, [Block], on_piece, hooks=hooks, **options
+    )
     source = halved(model) if propagates else model
     front = nn.Sequential(source.stem, *source.blocks[:2])
     assert_same(seen, [front(x) for x in batches])
@@ -182,7 +186,9 @@ def test_assigned_and_tied_weights_carry_over(batches):
         elif piece.index == 2:
             seen.append(piece.submodules["blocks.1.up"].weight.clone())
 
-    changed = wick.calibrate(wick.capture(model, batches[1]), batches, [Block], on_piece)
+    changed = wick.calibrate(
+        wick.capture(model, batches[1]), batches, [Block], on_piece
+    )
     assert_same(seen, [torch.ones(16, 8)])
     model.blocks[0].up.weight.data.fill_(1)
     assert_same(changed(batches[0]), model(batches[0]))
@@ -214,7 +220,9 @@ def prune_half(module):
 
 
 def test_unfit_programs_and_batches_are_explained(program, batches):
-    training = wick.capture(nn.Sequential(Block(), nn.Dropout(), Block()), torch.ones(8))
+    training = wick.capture(
+        nn.Sequential(Block(), nn.Dropout(), Block()), torch.ones(8)
+    )
     with pytest.raises(wick.Error, match=r"call model\.eval\(\)"):
         wick.calibrate(training, [torch.ones(8)], [Block])
     with pytest.raises(wick.Error, match="calibrate first"):

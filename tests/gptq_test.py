@@ -32,7 +32,9 @@ def surgeon(weight, inputs, options):
     for done, column in enumerate(order):
         rest = order[done:]
         inverse = hessian[rest][:, rest].inverse()
-        rounded = snap(weight[:, column], step[:, column], zero[:, column], options.bits)
+        rounded = snap(
+            weight[:, column], step[:, column], zero[:, column], options.bits
+        )
         error = (weight[:, column] - rounded) / inverse[0, 0]
         weight[:, rest] -= error.outer(inverse[0])
     return weight.float()
@@ -150,7 +152,9 @@ def test_transformers_loads_what_gptq_has_made_of_a_checkpoint(dtype, symmetric)
     original = small_llama().to(dtype)
     original.save_pretrained("original")
     with torch.device("meta"):
-        empty = transformers.AutoModelForCausalLM.from_config(original.config, dtype=dtype)
+        empty = transformers.AutoModelForCausalLM.from_config(
+            original.config, dtype=dtype
+        )
     program = wick.capture(empty.eval(), input_names=["input_ids", "attention_mask"])
     gptq = wick.GPTQ(group_size=16, symmetric=symmetric)
     batches = [tokens(4, 16), tokens(4, 12, padding=3)]

@@ -40,7 +40,9 @@ def disagreement():
         for weight in piece.weights.values():
             weight.add_(piece.all_reduce(count.clone()) if reduces else count)
 
-    wick.calibrate(program, batches, [Block], lambda p: count_inputs(p, True), group=world)
+    wick.calibrate(
+        program, batches, [Block], lambda p: count_inputs(p, True), group=world
+    )
     with pytest.raises(wick.Error, match=r"with piece\.all_reduce"):
         wick.calibrate(program, batches, [Block], count_inputs, group=world)
     with pytest.raises(wick.Error, match="different batches"):

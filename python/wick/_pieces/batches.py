@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from wick._capture import _as_call as as_call
+from wick._capture import as_call
 from wick._errors import InputError
 from wick._pieces.cache import IntermediatesCache
 from wick._pieces.digests import digest_of
