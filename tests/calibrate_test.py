@@ -175,6 +175,25 @@ def test_each_pass_begins_with_the_starting_state():
     assert seen == [1, 4, 9]
 
 
+def test_state_that_the_model_writes_before_its_layers_is_no_obstacle():
+    scaling = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}
+    model = small_llama(rope_parameters=scaling, max_position_embeddings=6)
+    batches = [{"input_ids": torch.randint(64, (1, n))} for n in (4, 12, 8, 3)]
+    seen, expected = [], []
+
+    def on_piece(piece):
+        assert "lm_head" not in piece.submodules
+
+    hooks = {"*.1.mlp": lambda call: seen.append(call.output)}
+    wick.calibrate(
+        wick.capture(model, (), batches[0]), batches, [], on_piece, hooks=hooks
+    )
+    model.model.layers[1].mlp.register_forward_hook(lambda *c: expected.append(c[2]))
+    for batch in batches:
+        model(**batch)
+    assert_same(seen, expected)
+
+
 def test_assigned_and_tied_weights_carry_over(batches):
     model = Stack(2)
     model.blocks[1].up.weight = model.blocks[0].up.weight

@@ -67,12 +67,15 @@ def training():
         if x.mean() > 0:
             for block in self.stack.blocks:
                 x = block(x, mask)
-        else:
+        elif x.mean() > -0.5:
             x = self.stack.blocks[2](self.stack.blocks[0](x))
         return x * len(x)
 
     model = module_of(forward, stack=Stack())
     x, mask, target = torch.randn(8, 4) * 9, torch.rand(8, 1), torch.randn(8, 8)
+    means = model.stack.stem(x).view(4, -1).mean(1)
+    x = torch.cat([x.split(2)[index] for index in means.argsort()])
+    assert means.min() < -0.5 < 0 < means.max()  # The first skips every block.
     loss = nn.functional.mse_loss
     parts = zip(x.split(2), mask.split(2), target.split(2), strict=True)
     torch.stack([loss(model(a, m), y) for a, m, y in parts]).mean().backward()

@@ -38,11 +38,6 @@ Steps Interleave(Steps first, Steps second) {
   return both;
 }
 
-bool MayBeCut(const Node& node, const Targets& targets) {
-  return node.kind() == ir::NodeKind::kIf &&
-         TargetAround(node.origin.call, targets) == nullptr;
-}
-
 Steps StepsIn(const ir::Region& region, const Targets& targets,
               absl::flat_hash_set<const ModuleCall*>& begun) {
   Steps steps;
@@ -105,6 +100,11 @@ std::vector<const ModuleCall*> TargetsIn(const Node& node,
   for (const auto& region : node.regions())
     std::ranges::for_each(ir::CollectPreOrder(*region), add);
   return calls;
+}
+
+bool MayBeCut(const Node& node, const Targets& targets) {
+  return node.kind() == ir::NodeKind::kIf &&
+         TargetAround(node.origin.call, targets) == nullptr;
 }
 
 int Assignment::PieceOf(const Node* node) const {

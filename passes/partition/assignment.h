@@ -19,7 +19,10 @@ const ir::ModuleCall* TargetAround(const ir::ModuleCall* call,
 std::vector<const ir::ModuleCall*> TargetsIn(const ir::Node& node,
                                              const Targets& targets);
 
-// Says which piece runs each node. Along any path, the numbers never fall.
+// Whether it is an `if` outside the targets.
+bool MayBeCut(const ir::Node& node, const Targets& targets);
+
+// Says which piece runs each node. None is in a piece before one that it needs.
 struct Assignment {
   // A node that is not listed runs with the one around it.
   int PieceOf(const ir::Node* node) const;

@@ -24,6 +24,7 @@
 #include "passes/partition/branch_cutting.h"
 #include "passes/partition/contents.h"
 #include "passes/partition/piece_methods.h"
+#include "passes/partition/state_writes.h"
 
 namespace wick {
 namespace {
@@ -102,32 +103,38 @@ absl::Status OpenAncestors(ir::Program& program, ir::Function& function,
   return absl::OkStatus();
 }
 
-// Returns whether `region` calls a target. Nothing may need its results.
-bool EraseAfterLastTarget(ir::Region& region, const Targets& targets) {
-  region.yield().set_operands({});
-  while (region.nodes().size() > 1) {
-    Node& last = **std::next(region.nodes().rbegin());
-    if (partitioning::TargetsIn(last, targets).empty()) {
-      last.Erase();
-      continue;
-    }
-    if (last.kind() == ir::NodeKind::kIf &&
-        TargetAround(last.origin.call, targets) == nullptr) {
-      for (const auto& side : last.regions())
-        EraseAfterLastTarget(*side, targets);
-      ir::KeepResults(last, std::vector<bool>(last.results().size()));
-    }
-    return true;
-  }
-  return false;
+// Returns the `if` that takes its place.
+Node& DropUnusedResults(Node& branch) {
+  std::vector<bool> is_used;
+  is_used.reserve(branch.results().size());
+  for (const ir::Value* result : branch.results())
+    is_used.push_back(result->is_used());
+  const auto& nodes = branch.parent().nodes();
+  const auto next = std::next(std::ranges::find(nodes, &branch));
+  ir::KeepResults(branch, is_used);
+  return **std::prev(next);
 }
 
-void DropOutput(ir::Program& program, ir::Function& function,
-                const Targets& targets) {
-  function.result_types.clear();
-  function.body().yield().set_operands({});
-  // What follows the last target may change state that the next call reads.
-  if (program.states.empty()) EraseAfterLastTarget(function.body(), targets);
+// Spares what the yield or the next call may need.
+void EraseAfterLastTarget(const ir::Program& program, ir::Region& region,
+                          const Targets& targets) {
+  const bool must_yield = region.owner() && !region.owner()->results().empty();
+  const std::vector<Node*> nodes(std::next(region.nodes().rbegin()),
+                                 region.nodes().rend());
+  for (Node* node : nodes) {
+    const bool is_last = !partitioning::TargetsIn(*node, targets).empty();
+    if (partitioning::MayBeCut(*node, targets)) {
+      node = &DropUnusedResults(*node);
+      for (const auto& side : node->regions())
+        EraseAfterLastTarget(program, *side, targets);
+    }
+    if (is_last) return;
+    if (!node->HasUsedResults() &&
+        !(must_yield && node->kind() == ir::NodeKind::kRaise) &&
+        !partitioning::MayTouchState(program, *node)) {
+      node->Erase();
+    }
+  }
 }
 
 }  // namespace
@@ -160,10 +167,15 @@ absl::StatusOr<Partition> PartitionProgram(const ir::Program& program,
        {OutlineModules, SinkParameters, MergeEqualCalls, OrderModules}) {
     WICK_RETURN_IF_ERROR(pass(cut).status());
   }
-  if (!options.computes_output) DropOutput(cut, whole(), targets);
+  if (!options.computes_output) {
+    whole().result_types.clear();
+    whole().body().yield().set_operands({});
+    EraseAfterLastTarget(cut, whole().body(), targets);
+  }
 
   partitioning::Assignment assignment =
       partitioning::Assign(whole(), targets, options.targets_per_piece);
+  partitioning::HoistStateWrites(cut, whole(), assignment);
   partitioning::CutBranches(whole(), assignment);
   partition.pieces =
       partitioning::MakePieceMethods(cut, assignment, options.computes_output);

@@ -43,8 +43,26 @@ std::vector<const Node*> WholeOf(const Node& node) {
   return all;
 }
 
+// The keyword under which some module gets the value, or nothing.
+std::string KeywordFor(const Value& value) {
+  for (const Node* user : value.users()) {
+    const ir::ModuleCall* call = user->origin.call;
+    if (user->kind() != NodeKind::kCall || call == nullptr ||
+        call->arguments.children.size() != 2) {
+      continue;
+    }
+    std::vector<std::string> paths(call->arguments.children[0].CountLeaves());
+    call->arguments.children[1].AppendLeafPaths("", paths);
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (user->operand(i).value() == &value && !paths[i].empty())
+        return paths[i];
+    }
+  }
+  return "";
+}
+
 // "layers_0" for the result of the module "layers.0".
-std::string StemFor(const Value& value) {
+std::string StemFor(const Value& value, const std::string& keyword) {
   const Node& node = *value.node();
   if (node.kind() == NodeKind::kIf) {
     const auto index =
@@ -54,13 +72,15 @@ std::string StemFor(const Value& value) {
       const Value* inner = side->yield().operand(index).value();
       if (inner != nullptr && &inner->region() == side.get() &&
           inner->node()->primitive() != ir::Primitive::kPlaceholder) {
-        return StemFor(*inner);
+        return StemFor(*inner, keyword);
       }
     }
   }
   std::string stem = value.name();
   if (node.kind() == NodeKind::kCall && node.origin.call != nullptr) {
     stem = node.origin.call->path;
+  } else if (!keyword.empty()) {
+    stem = keyword;
   } else if (value.type().is_number()) {
     stem = value.type().kind() == ir::Type::Kind::kBool ? "flag" : "number";
   }
@@ -164,9 +184,10 @@ class MethodMaker {
         AddTakers(*result, named);
         named.takers.erase(named.maker);
         if (named.takers.empty()) continue;
-        named.parameter = {.name = NewName(StemFor(*result)),
-                           .kind = Parameter::Kind::kKeywordOnly,
-                           .tree = ir::WholeValue()};
+        named.parameter = {
+            .name = NewName(StemFor(*result, KeywordFor(*result))),
+            .kind = Parameter::Kind::kKeywordOnly,
+            .tree = ir::WholeValue()};
         named_.push_back(std::move(named));
       }
     }

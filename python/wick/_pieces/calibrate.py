@@ -198,7 +198,7 @@ def calibrate(
         own = Batches(batches, cut, cache, place, ranks)
         ranks.require_same(
             own.digest,
-            "the ranks have different batches; give each rank all of them, in one order",
+            "the ranks have different batches; give each one all, in the same order",
         )
         described = _describe_run(cut, own, on_piece)
         described["options"] = [propagate_error, run_head, method]

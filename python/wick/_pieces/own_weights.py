@@ -32,7 +32,7 @@ class OwnWeights:
         self._places: dict[str, tuple[torch.nn.Module, Attribute]] = {}
         for module, entry in zip(self._link.modules, self._link.entries, strict=True):
             for attribute in entry.attributes:
-                if not attribute.is_state:
+                if not attribute.is_state and read(module, attribute.name) is not None:
                     key = f"{entry.path}.{attribute.name}".removeprefix(".")
                     self._places[key] = module, attribute
         self._start = self.current()

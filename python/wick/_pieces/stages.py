@@ -22,8 +22,27 @@ from wick._pieces.ranks import reaching_ranks
 
 class _Message(NamedTuple):
     values: dict[str, Any]
-    scheduled: list[str]  # The schedule's tensors. One in `values` too is a dummy.
+    scheduled: list[str | None]  # The names of the schedule's tensors; None for spares.
     shared: set[str]  # They shared memory, and no longer do.
+
+
+_Slot = tuple[torch.Size, torch.dtype]
+
+
+def _slots_for(values: dict[str, Any]) -> list[_Slot]:
+    """An empty tensor is from a branch not taken, and gets room for when it is."""
+    floats = [
+        x for x in values.values() if torch.is_tensor(x) and x.is_floating_point()
+    ]
+    slots = [
+        (x.shape, x.dtype)
+        for x in floats
+        if x.numel() and (x.requires_grad or not torch.is_grad_enabled())
+    ]
+    for empty in (x for x in floats if not x.numel() and torch.is_grad_enabled()):
+        form = empty.dim(), empty.shape[-1:], empty.dtype
+        slots += [(s, t) for s, t in slots if (len(s), s[-1:], t) == form][:1]
+    return slots
 
 
 class _SideChannel:
@@ -114,7 +133,7 @@ class Stage(PipelineStage):
         keys = _C.read_program(native).keys
         self._tied = [key for key, _, name in keys if name in elsewhere]
         self._arrived: collections.deque[_Message] = collections.deque()
-        self._slots: dict[str, tuple[torch.Size, torch.dtype]] = {}
+        self._slots: list[_Slot] = []
         self._is_rehearsal = False
 
     def clear_runtime_states(self) -> None:
@@ -133,9 +152,18 @@ class Stage(PipelineStage):
             self._arrived.append(self._channel.receive(self.device))
         self._is_rehearsal = True
         try:
-            return super()._compute_outputs(*args, **kwargs)
+            outputs = super()._compute_outputs(*args, **kwargs)
         finally:
             self._is_rehearsal = False
+        if self.is_first or not all(x.requires_grad for x in args):
+            return outputs
+        # An input that only other branches use must get room for a gradient too.
+        nothing = sum(x.sum() * 0 for x in args)
+        for tensor in args:
+            tensor.register_hook(torch.Tensor.contiguous)  # Or it could not be sent.
+        return map_leaves(
+            outputs, torch.Tensor, lambda x: x + nothing.to(x) if x.requires_grad else x
+        )
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with torch.set_grad_enabled(self.has_backward and torch.is_grad_enabled()):
@@ -171,28 +199,32 @@ class Stage(PipelineStage):
     def _take(self, tensors: tuple[Any, ...]) -> tuple[dict[str, Any], set[str]]:
         values, scheduled, shared = self._arrived.popleft()
         for name, tensor in zip(scheduled, tensors, strict=False):
+            if name is None:
+                continue
             if name not in values:
                 values[name] = tensor.clone()  # The schedule uses its buffer again.
-            elif self._is_rehearsal:
+            else:  # The rehearsal's numbers come beside it.
                 tensor.detach().copy_(values[name])
                 values[name] = tensor.clone()
         return values, shared
 
     def _hand_on(self, values: dict[str, Any], shared: set[str]) -> tuple[Any, ...]:
         if self._is_rehearsal:
-            self._slots = {
-                name: (x.shape, x.dtype)
-                for name, x in values.items()
-                if torch.is_tensor(x) and x.is_floating_point() and x.numel()
-                if x.requires_grad or not torch.is_grad_enabled()
-            }
-        aside, tensors = dict(values), []
-        for name, (shape, dtype) in self._slots.items():
-            fits = values[name].shape == shape
-            zeros = (
-                None if fits else torch.zeros(shape, dtype=dtype, device=self.device)
+            self._slots = _slots_for(values)
+        aside, tensors, scheduled = dict(values), [], []
+        for shape, dtype in self._slots:
+            fitting = (
+                name
+                for name, x in aside.items()
+                if torch.is_tensor(x) and (x.shape, x.dtype) == (shape, dtype)
+                if x.requires_grad == torch.is_grad_enabled()
             )
-            tensors.append(aside.pop(name).contiguous() if fits else zeros)
+            scheduled.append(chosen := next(fitting, None))
+            if chosen is not None:
+                tensors.append(aside.pop(chosen).contiguous())
+            else:
+                spare = torch.zeros(shape, dtype=dtype, device=self.device)
+                tensors.append(spare.requires_grad_(torch.is_grad_enabled()))
         for name, value in aside.items():
             if torch.is_grad_enabled() and any(
                 x.requires_grad for x in leaves_of(value, torch.Tensor)
@@ -205,5 +237,5 @@ class Stage(PipelineStage):
         sent = values if self._is_rehearsal else aside
         sent = map_leaves(sent, torch.Tensor, torch.Tensor.detach)
         shared |= _sharing_memory(values)
-        self._channel.send(_Message(sent, list(self._slots), shared))
+        self._channel.send(_Message(sent, scheduled, shared))
         return tuple(tensors) or (torch.zeros(1, device=self.device),)
