@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "ATen/ops/empty_like.h"
 #include "c10/core/InferenceMode.h"
 #include "ir/module_patterns.h"
 #include "ir/support/resident_pages.h"
@@ -33,6 +34,23 @@ void ReleasePages(const at::Tensor& tensor) {
   if (!tensor.is_cpu() || !tensor.is_non_overlapping_and_dense()) return;
   ReleaseMappedPages(
       {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()});
+}
+
+// In parts, so that a mapped weight and its copy are never both resident.
+at::Tensor CopyTo(c10::Device device, const at::Tensor& source) {
+  constexpr int64_t kPartSize = int64_t{8} << 20;
+  at::Tensor copy = at::empty_like(source, source.options().device(device));
+  if (!source.is_contiguous() || !copy.is_contiguous()) {
+    copy.copy_(source);
+    ReleasePages(source);
+    return copy;
+  }
+  for (int64_t start = 0; start < source.numel(); start += kPartSize) {
+    const at::Tensor part = source.view(-1).slice(0, start, start + kPartSize);
+    copy.view(-1).slice(0, start, start + kPartSize).copy_(part);
+    ReleasePages(part);
+  }
+  return copy;
 }
 
 at::Tensor NumbersOf(const std::string& name, const ir::Weight& weight) {
@@ -73,9 +91,7 @@ py::tuple LoadPiece(const Partition& partition, size_t index,
     const at::Tensor source =
         changed.contains(name) ? changed.at(name) : NumbersOf(name, weight);
     const at::Tensor copy =
-        source.to(device.value_or(c10::Device(weight.type.device())),
-                  source.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
-    ReleasePages(source);
+        CopyTo(device.value_or(c10::Device(weight.type.device())), source);
     weight.data = Unwrap(ir::AdoptWeight(copy)).data;
   }
   const std::map<std::string, int> axes = WatchInputs(piece);

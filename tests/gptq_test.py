@@ -52,11 +52,11 @@ def rounded(model, batches, rounding, targets=("Linear",)):
     "options",
     [
         wick.GPTQ(group_size=32),
-        wick.GPTQ(3, 160, symmetric=False, largest_first=False, damping=0.1),
+        wick.GPTQ(3, 288, symmetric=False, largest_first=False, damping=0.1),
     ],
 )
 def test_gptq_follows_its_definition_and_beats_plain_rounding(options):
-    model, x = nn.Sequential(nn.Linear(160, 12)), correlated(400, 160)
+    model, x = nn.Sequential(nn.Linear(288, 12)), correlated(400, 288)
     weight = model[0].weight.detach()
     ours = rounded(model, list(x.split(150)), options)
     reference = surgeon(weight, x, options)

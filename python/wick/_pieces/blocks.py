@@ -29,7 +29,7 @@ class Block:
             return self.data.to(device, non_blocking=device.type != "cpu", copy=True)
         data = torch.empty(self.size, dtype=torch.uint8)
         with open(self.path, "rb") as file:
-            if file.readinto(data.numpy()) != self.size:
+            if file.readinto(data.numpy().data) != self.size:
                 raise FileError(f"'{self.path}' has lost a part of the cached values")
         return data.to(device)
 
@@ -132,7 +132,7 @@ class BlockStore:
             place = copy.device
         with self._lock:
             self._sizes[place] += size
-        weakref.finalize(block, self._release, place, size, block.path).atexit = False
+        weakref.finalize(block, self._release, place, size, block.path)
         self._known[source] = block
         return block
 
@@ -144,7 +144,7 @@ class BlockStore:
                 )
             descriptor, path = tempfile.mkstemp(dir=self._folder.name)
             with open(descriptor, "wb") as file:
-                file.write(data.cpu().numpy())
+                file.write(data.cpu().numpy().data)
         except OSError as error:
             raise FileError(
                 f"the cache cannot spill to disk: {error}; raise its memory_limit, or "

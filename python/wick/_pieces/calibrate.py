@@ -173,8 +173,8 @@ def calibrate(
         method: The entry point to run, if not the first.
         device: Where pieces run, if not where the model was captured.
         offload_device: Where the batches' values wait; with None, on `device`.
-        memory_limit: The bytes that those values may take, and likewise the changed
-            weights. The rest goes to temporary files.
+        memory_limit: The bytes that those values may take. The rest goes to temporary
+            files, as do the changed weights of a model that is larger than this.
         checkpoint: A folder that gets each finished piece's changes. A run that finds
             some there goes on after them.
         group: Ranks that share the work, such as `torch.distributed.group.WORLD`.
@@ -202,7 +202,8 @@ def calibrate(
         )
         described = _describe_run(cut, own, on_piece)
         described["options"] = [propagate_error, run_head, method]
-        changes = Changes(checkpoint, memory_limit, described)
+        size = sum(map(cut.bytes_of, range(len(cut.pieces))))
+        changes = Changes(checkpoint, size <= memory_limit, described)
         finished = min(ranks.gather(changes.count_finished()))
         run = _Run(
             cut, changes, ranks, hooks or {}, on_piece, propagate_error, finished

@@ -50,16 +50,16 @@ def _map(path: pathlib.Path) -> tuple[dict[str, Any], Change]:
 
 
 class Changes:
-    """Past `memory_limit`, or with a folder, they are mapped from files."""
+    """With a folder, or for a large model, they are mapped from files."""
 
     def __init__(
         self,
         folder: str | os.PathLike[str] | None,
-        memory_limit: int,
+        fit_in_memory: bool,
         run: dict[str, Any],
     ) -> None:
         self._folder = None if folder is None else pathlib.Path(folder)
-        self._room, self._run = memory_limit, run
+        self._fit_in_memory, self._run = fit_in_memory, run
         self.weights: dict[str, torch.Tensor] = {}
         self.buffers: dict[str, torch.Tensor] = {}
 
@@ -83,18 +83,15 @@ class Changes:
 
     def add(self, index: int, change: Change, start: dict[str, str]) -> None:
         """`start` has the digests of the weights that the piece began with."""
-        size = sum(x.nbytes for tensors in change for x in tensors.values())
         if self._folder is not None:
             notes = {"version": _VERSION, "run": self._run | {"weights": start}}
             notes["digests"] = change.digests()
             _write(change._asdict() | notes, self._path(index))
             _, change = _map(self._path(index))
-        elif size > self._room:
+        elif not self._fit_in_memory and any(change):
             with tempfile.TemporaryDirectory(prefix="wick-weights-") as folder:
                 _write(change._asdict(), path := pathlib.Path(folder, "piece.pt"))
                 _, change = _map(path)  # The mapping outlasts the file's name.
-        else:
-            self._room -= size
         self._take(change)
 
     def resume(self, index: int, start: dict[str, str]) -> Change:

@@ -15,7 +15,7 @@ def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
 def digest_of(value: Any) -> str:
     if not isinstance(value, torch.Tensor):
         return repr(value)
-    checksum = zlib.crc32(bytes_of(value).cpu().numpy())
+    checksum = zlib.crc32(bytes_of(value).cpu().numpy().data)
     return f"{value.dtype}{list(value.shape)}{checksum:08x}"
 
 

@@ -1,13 +1,13 @@
 """Callbacks for `wick.calibrate` that round linear weights to few bits."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 
 import torch
 
 from wick import _C
 from wick._errors import Error
+from wick._pieces.hessians import sum_hessians
 from wick._pieces.partition import Pattern
 from wick._pieces.resident import CalibrationPiece
 
@@ -106,12 +106,13 @@ class GPTQ(_Rounding):
             return
         for key, matrix in matrices.items():  # Fails early, and on each rank.
             self._round(key, matrix[:1], [])
-        hessians = _sum_hessians(piece, matrices)
+        hessians = sum_hessians(piece, matrices)
         # The ranks take turns, and each has zeros for the others' weights.
         own: dict[str, Rounded] = {}
         for key in list(matrices)[piece.rank :: piece.world_size]:
+            hessian = [hessians.pop(key).matrix()]  # The list lets it be freed sooner.
             options = self.damping, self.largest_first
-            new = self._round(key, matrices[key], [hessians.pop(key)], *options)
+            new = self._round(key, matrices[key], hessian, *options)
             own[key] = matrices[key].copy_(new[0]), *new[1:]
         for key, matrix in matrices.items():
             new = own.get(key) or self._zeros_for(matrix)
@@ -123,39 +124,3 @@ class GPTQ(_Rounding):
         rows, columns = matrix.shape
         scale = matrix.new_zeros(rows, columns // (self.group_size or columns))
         return matrix.zero_(), scale, scale.to(torch.int8)
-
-
-def _sum_hessians(
-    piece: CalibrationPiece, matrices: dict[str, torch.Tensor]
-) -> dict[str, torch.Tensor]:
-    """The sum of x xᵀ over each weight's inputs x, from all ranks.
-
-    It is taken in float64, so that the order of the batches changes no rounding.
-    """
-    sums = {}
-    for key, matrix in matrices.items():
-        dtype = torch.float32 if matrix.is_mps else torch.float64
-        sums[key] = matrix.new_zeros(matrix.size(1), matrix.size(1), dtype=dtype)
-
-    def add(key: str, inputs: torch.Tensor) -> None:
-        if key not in sums:
-            return
-        rows, mask = inputs.reshape(-1, inputs.size(-1)), piece.loss_mask
-        if mask is not None and inputs.shape[:-1] in (mask.shape, (mask.numel(),)):
-            rows = rows[mask.reshape(-1) != 0]
-        rows = rows.float()
-        # In slices, which spares a second matrix of this size.
-        for total, columns in zip(
-            sums[key].split(512), rows.split(512, 1), strict=True
-        ):
-            total += columns.t() @ rows
-
-    piece.watch_inputs(add)
-    for key in matrices:
-        sums[key] = piece.all_reduce(sums[key]).float()
-        if not sums[key].diagonal().any():
-            warnings.warn(
-                f"no batch has reached '{key}', so it is rounded to the nearest",
-                stacklevel=2,
-            )
-    return sums

@@ -12,12 +12,21 @@ from wick._pieces.digests import bytes_of
 from wick._unflatten.link import Attribute, read, write
 from wick._unflatten.modules import InterpreterModule
 
+_PART_BYTES = 32 << 20
 _ONLY_NUMBERS = "calibration keeps only new numbers for parameters and buffers"
 
 
 def _are_equal(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """Bit for bit, so that NaN equals itself."""
-    return torch.equal(bytes_of(a), bytes_of(b).to(a.device))
+    """Bit for bit, so that NaN equals itself. If `b` is mapped, it does not stay."""
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    parts = (bytes_of(x).split(_PART_BYTES) for x in (a, b))
+    for ours, theirs in zip(*parts, strict=True):
+        is_equal = torch.equal(ours, theirs.to(a.device))
+        _C.release_pages(theirs)
+        if not is_equal:
+            return False
+    return True
 
 
 class OwnWeights:
@@ -111,7 +120,6 @@ class OwnWeights:
             old = changed[name] if name in changed else partition.weight(name)
             if not _are_equal(tensor, old):
                 change.weights[name] = _compact(tensor)
-            _C.release_pages(old)
         for key, tensor in self._beyond_the_program("_buffers").items():
             if key not in self._earlier or not _are_equal(tensor, self._earlier[key]):
                 change.buffers[key] = _compact(tensor)

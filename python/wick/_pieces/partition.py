@@ -85,6 +85,9 @@ class Cut:
             raise InputError(f"{call} got the argument '{name}' twice")
         return named | dict(kwargs)
 
+    def bytes_of(self, index: int) -> int:
+        return sum(self.native.weight_bytes(index).values())
+
     def takes(self, name: str) -> bool:
         return name in self._taken
 

@@ -35,7 +35,8 @@ class Ranks:
             dense = tensor.contiguous()
             with reaching_ranks():
                 dist.all_reduce(dense, group=self._group)
-            tensor.copy_(dense)
+            if dense is not tensor:
+                tensor.copy_(dense)
 
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.count

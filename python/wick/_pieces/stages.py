@@ -75,7 +75,7 @@ class _SideChannel:
             dist.recv(data, source, self._group)
         # It is from the same job, as are the pickles that the schedule sends.
         return _Message(
-            *torch.load(io.BytesIO(data.numpy()), device, weights_only=False)
+            *torch.load(io.BytesIO(data.numpy().data), device, weights_only=False)
         )
 
 
@@ -86,8 +86,7 @@ def _share_out(cut: Cut, count: int) -> list[int]:
             f"{len(cut.pieces)} pieces are too few for {count} ranks; choose smaller "
             "targets"
         )
-    sizes = (sum(cut.native.weight_bytes(i).values()) for i in range(len(cut.pieces)))
-    sums = [0, *itertools.accumulate(sizes)]
+    sums = [0, *itertools.accumulate(map(cut.bytes_of, range(len(cut.pieces))))]
     starts = [0]
     for stage in range(1, count):
         choices = range(starts[-1] + 1, len(cut.pieces) - (count - stage) + 1)
@@ -169,7 +168,7 @@ class Stage(PipelineStage):
         with torch.set_grad_enabled(self.has_backward and torch.is_grad_enabled()):
             self._require_no_tied_training()
             if self.is_first:
-                values, shared = self._cut.by_name(args, kwargs), set()
+                values, shared = self._cut.by_name(args, kwargs), set[str]()
             else:
                 values, shared = self._take(args)
             watched = leaves_of([values[name] for name in shared], torch.Tensor)
@@ -188,7 +187,8 @@ class Stage(PipelineStage):
         return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
     def _require_no_tied_training(self) -> None:
-        held = dict(self.submod.model.named_parameters(remove_duplicate=False))
+        model = self.submod.get_submodule("model")
+        held = dict(model.named_parameters(remove_duplicate=False))
         for key in self._tied if torch.is_grad_enabled() else ():
             if key in held and held[key].requires_grad:
                 raise Error(
