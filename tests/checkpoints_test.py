@@ -9,7 +9,7 @@ import signal
 import pytest
 import torch
 import transformers
-from checks import assert_acts_as
+from checks import assert_acts_as, module_of
 from safetensors.torch import load_file, save_file
 from small_transformers import SIZES, assert_same_outputs, llama, on_meta, text
 from torch import nn
@@ -100,6 +100,25 @@ def test_names_are_found_as_transformers_finds_them():
         program = program.with_weights("old")
     model = transformers.BertModel.from_pretrained("old")
     assert_same_outputs(program, model, input_ids=text(2, 5)["input_ids"])
+
+
+def test_weights_that_a_checkpoint_holds_fused_are_cut_from_it():
+    config = transformers.NomicBertConfig(**SIZES)
+    model = transformers.NomicBertModel(config).eval()
+    model.save_pretrained("fused")
+    assert load_file("fused/model.safetensors").keys() != model.state_dict().keys()
+    program = wick.capture(on_meta(type(model), config).eval()).with_weights("fused")
+    torch.testing.assert_close(program.state_dict(), dict(model.state_dict()))
+
+
+def test_a_wrapper_takes_the_checkpoint_of_the_model_inside():
+    def forward(self, ids):
+        return self.inner(ids).logits
+
+    model, ids = llama(use_cache=False), text(2, 5)["input_ids"]
+    model.save_pretrained("inner")
+    program = wick.capture(module_of(forward, inner=on_meta(llama)), ids)
+    assert_acts_as(program.with_weights("inner"), module_of(forward, inner=model), ids)
 
 
 def test_the_checkpoint_of_a_base_model_suits_one_with_a_tied_head():

@@ -188,6 +188,9 @@ def test_a_kept_meta_device_is_refused():
     model = module_of(forward, layer=layer, device=layer.weight.device)
     with pytest.raises(wick.CaptureError, match="goes on using the meta device"):
         wick.capture(model, torch.ones(2))
+    model = module_of(lambda self, x: x + self.pair[0], a=layer, pair=(layer.bias, 1))
+    with pytest.raises(RuntimeError, match="as in a tuple"):
+        wick.capture(model, torch.ones(2))
 
 
 @pytest.mark.parametrize("width", WIDTHS)

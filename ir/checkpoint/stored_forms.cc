@@ -72,12 +72,14 @@ bool StoredForms::AddForm(const Operand& entry) {
       continue;
     }
     const std::span<const Operand> view = ItemsOf(item);
-    if (view.size() != 4 || !view[0].As<std::string>() ||
-        !view[1].As<int64_t>() || !view[2].AsInts() || !view[3].AsInts()) {
+    if (view.size() != 5 || !view[0].As<std::string>() ||
+        !view[2].As<int64_t>() || !view[3].AsInts() || !view[4].AsInts()) {
       return false;
     }
-    form.push_back({*view[0].As<std::string>(), false, *view[1].As<int64_t>(),
-                    *view[2].AsInts(), *view[3].AsInts()});
+    form.push_back(
+        {*view[0].As<std::string>(),
+         view[1] == Operand("part") ? Part::Role::kPart : Part::Role::kWhole,
+         *view[2].As<int64_t>(), *view[3].AsInts(), *view[4].AsInts()});
   }
   return true;
 }
@@ -104,6 +106,31 @@ const Checkpoint::value_type* StoredForms::Look(const Checkpoint& checkpoint,
   return found == checkpoint.end() ? nullptr : &*found;
 }
 
+absl::StatusOr<WeightPart> StoredForms::Place(
+    const Part& part, const Checkpoint::value_type& stored, const Type& type) {
+  const auto& [name, tensor] = stored;
+  const std::vector<int64_t> sizes = type.StaticSizes().value();
+  WICK_RETURN_IF_ERROR(
+      CheckFit(name, tensor.dtype, tensor.sizes, type.dtype(),
+               part.role == Part::Role::kSame ? sizes : part.sizes));
+  WeightPart placed{tensor, 0, DenseStrides(sizes)};
+  if (part.role == Part::Role::kPart) {
+    placed.offset = part.offset;
+    placed.strides = part.strides;
+  } else if (part.role == Part::Role::kWhole) {
+    placed.tensor.sizes = sizes;
+    placed.tensor.offset = part.offset;
+    placed.tensor.strides = part.strides;
+  }
+  // Only the length of this storage is looked at.
+  const char* const anywhere = tensor.storage.data();
+  const HostTensor target{
+      type.dtype(), placed.tensor.sizes, placed.strides, placed.offset,
+      std::string_view(anywhere, ByteCountOf(type.dtype(), sizes))};
+  if (!target.Extent().ok() || !placed.tensor.Extent().ok()) return Malformed();
+  return placed;
+}
+
 absl::StatusOr<std::vector<WeightPart>> StoredForms::Fit(
     const Checkpoint& checkpoint, const Form& form, const Type& type,
     std::set<std::string>& taken) const {
@@ -112,27 +139,17 @@ absl::StatusOr<std::vector<WeightPart>> StoredForms::Fit(
   };
   std::vector<WeightPart> parts;
   if (!std::ranges::all_of(form, is_there)) return parts;
-  const std::vector<int64_t> sizes = type.StaticSizes().value();
-  const int64_t size = ByteCountOf(type.dtype(), sizes);
   int64_t filled = 0;
   parts.reserve(form.size());
-  for (Part part : form) {
-    if (part.is_whole) {
-      part.sizes = sizes;
-      part.strides = DenseStrides(sizes);
-    }
-    const auto& [name, tensor] = *Look(checkpoint, part.name);
-    WICK_RETURN_IF_ERROR(
-        CheckFit(name, tensor.dtype, tensor.sizes, type.dtype(), part.sizes));
-    // Only the length of the storage is looked at.
-    const HostTensor place{type.dtype(), part.sizes, part.strides, part.offset,
-                           std::string_view(tensor.storage.data(), size)};
-    if (!place.Extent().ok()) return Malformed();
-    filled += ByteCountOf(type.dtype(), part.sizes);
-    taken.insert(name);
-    parts.push_back({tensor, part.offset, std::move(part.strides)});
+  for (const Part& part : form) {
+    const Checkpoint::value_type& stored = *Look(checkpoint, part.name);
+    WICK_ASSIGN_OR_RETURN(WeightPart placed, Place(part, stored, type));
+    filled += ByteCountOf(type.dtype(), placed.tensor.sizes);
+    taken.insert(stored.first);
+    parts.push_back(std::move(placed));
   }
-  if (filled != size) return Malformed();
+  if (filled != ByteCountOf(type.dtype(), *type.StaticSizes()))
+    return Malformed();
   return parts;
 }
 

@@ -16,9 +16,12 @@
 // parts. Capture notes that in the program's metadata.
 namespace wick::ir {
 
-// A list of [key, part...], each one way to store that key. A part is a name,
-// or [name, offset, sizes, strides] for a view of the dense weight. An entry
-// with no part says that the key, as a name, stands for other numbers.
+// A list of [key, part...], each one way to store that key. A part is one of
+//   name                                     all of the weight
+//   [name, "part", offset, sizes, strides]   that view of the dense weight
+//   [name, "whole", offset, sizes, strides]  a tensor of those sizes, of which
+//                                            the weight is that view
+// An entry with no part says that the key, as a name, stands for other numbers.
 inline constexpr const char* kStoredForms = "wick.stored_forms";
 // A list of [start of a name, what a checkpoint may have in its place].
 inline constexpr const char* kStoredPrefixes = "wick.stored_prefixes";
@@ -41,7 +44,7 @@ class StoredForms {
  private:
   struct Part {
     std::string name;
-    bool is_whole = true;
+    enum class Role { kSame, kPart, kWhole } role = Role::kSame;
     int64_t offset = 0;
     std::vector<int64_t> sizes;
     std::vector<int64_t> strides;
@@ -52,6 +55,9 @@ class StoredForms {
   bool AddPrefixes(const Operand& entry);
   const Checkpoint::value_type* Look(const Checkpoint& checkpoint,
                                      const std::string& name) const;
+  static absl::StatusOr<WeightPart> Place(const Part& part,
+                                          const Checkpoint::value_type& stored,
+                                          const Type& type);
   absl::StatusOr<std::vector<WeightPart>> Fit(
       const Checkpoint& checkpoint, const Form& form, const Type& type,
       std::set<std::string>& taken) const;

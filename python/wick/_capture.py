@@ -76,7 +76,7 @@ def capture(
         args = (args,)
     if isinstance(model, torch.export.ExportedProgram):
         has_options = constants or examples or methods or leaves or allow_python
-        if specialize and not has_options:
+        if specialize and not has_options and input_names is None:
             program = try_to_import(model, (tuple(args), dict(kwargs or {})))
             if program is not None:
                 return program

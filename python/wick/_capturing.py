@@ -35,7 +35,7 @@ from wick._twins import forbid_if_noticeable
 from wick._weight_inputs import find_weight_inputs
 
 # A capture borrows the random generator and some of PyTorch's methods.
-_ONE_AT_A_TIME = threading.RLock()
+ONE_AT_A_TIME = threading.RLock()
 _SHARDED = "the model is sharded, so the program holds a copy of its weights"
 
 _capturing_threads: set[int] = set()
@@ -69,7 +69,7 @@ def capture_methods(
     leaves, is_sharded = Leaves(model, settings.leaves), _parallel.is_sharded(model)
     if is_sharded and (settings.is_live or not settings.specialize):
         raise CaptureError(f"{_SHARDED}; use wick.capture, with specialize=True")
-    with _interrupts.held_back(), _ONE_AT_A_TIME, contextlib.ExitStack() as lasting:
+    with _interrupts.held_back(), ONE_AT_A_TIME, contextlib.ExitStack() as lasting:
         with _as_plain_python(), _parallel.unwrapped(model):
             lasting.enter_context(_lazy_layers.initialized(model, methods))
             outcome = _record(model, methods, others, leaves, settings)

@@ -31,13 +31,11 @@ def _from_timm(name: str, has_weights: bool) -> Source:
     return Source(model, (torch.randn(2, *model.pretrained_cfg["input_size"]),))
 
 
-def _input_names_of(model: Any) -> list[str] | None:
+def _input_names_of(model: Any) -> list[str]:
     """Text comes in padded batches, so it gets its mask."""
     takes_mask = "attention_mask" in inspect.signature(model.forward).parameters
-    choices = default_names(model)
-    if model.main_input_name != "input_ids" or not takes_mask:
-        return None
-    return [*choices[0], "attention_mask"]
+    names = default_names(model)[0]
+    return [*names, "attention_mask"] if takes_mask and "input_ids" in names else names
 
 
 def _from_transformers(name: str, config: Any, has_weights: bool) -> Source:

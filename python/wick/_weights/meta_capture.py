@@ -8,7 +8,7 @@ import torch
 from torch.utils._device import DeviceContext
 
 from wick import _C
-from wick._capturing import Settings, capture_methods
+from wick._capturing import ONE_AT_A_TIME, Settings, capture_methods
 from wick._errors import CaptureError
 from wick._example import Example
 from wick._lazy_layers import find_lazy_weights
@@ -20,6 +20,10 @@ from wick._weights import made_up
 from wick._weights.blank_buffers import compute_blank_buffers
 
 _UNBOUND = "the model was captured on the meta device, without its weights"
+_OUT_OF_REACH = (
+    "The model holds a tensor on the meta device where capture cannot replace it, as "
+    "in a tuple; keep it in a list or an attribute."
+)
 
 
 def _weights_of(model: torch.nn.Module) -> Iterator[torch.Tensor]:
@@ -72,7 +76,7 @@ def capture_on_meta(
     examples = [*(x for method in methods for x in method.examples), *others]
     device = _device_for(model, examples)
     stand_ins = made_up.StandIns(device)
-    with contextlib.ExitStack() as stack:
+    with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         stack.enter_context(_outside_meta_scope())
         before = Snapshot.of_model(model)
         stack.callback(before.restore)
@@ -87,7 +91,8 @@ def capture_on_meta(
             place.write(value)
         # A state starts from a copy, which only its name ties to the stand-in.
         ids = stand_ins.ids()
-        held = Snapshot.of_model(model).held_tensors()
+        after = Snapshot.of_model(model)
+        held = after.held_tensors()
         paths = {path_of(held[key][0]) for key in ids & held.keys()}
         tensors = itertools.chain(model.named_parameters(), model.named_buffers())
         paths |= {key for key, tensor in tensors if id(tensor) in ids}
@@ -95,6 +100,9 @@ def capture_on_meta(
             try:
                 program = capture_methods(model, methods, others, settings)
             except RuntimeError as error:
+                reached = after.reached()
+                if any(isinstance(x, torch.Tensor) and x.is_meta for x in reached):
+                    error.add_note(_OUT_OF_REACH)
                 if _C.questions_left() > 0 or isinstance(error, CaptureError):
                     raise
                 where = methods[0].locator.of_error(error)

@@ -31,5 +31,5 @@ def parameters_on_meta() -> Iterator[None]:
             vars(moved[parameter]).update(vars(parameter))
         return moved[parameter]  # type: ignore[no-any-return]
 
-    with register_module_parameter_registration_hook(move):
+    with register_module_parameter_registration_hook(move):  # type: ignore[arg-type]
         yield
