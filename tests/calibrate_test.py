@@ -50,7 +50,7 @@ def test_all_batches_pass_one_piece_before_the_next(program, batches):
     def on_piece(piece):
         events.append(piece.targets)
 
-    hooks = {"*.up": hook, "head": hook}
+    hooks = {r"re:.*\.up|head": hook}
     wick.calibrate(program, batches, targets=["Block"], on_piece=on_piece, hooks=hooks)
     expected = [[]]
     for block in ("blocks.0", "blocks.1", "blocks.2"):
@@ -61,6 +61,8 @@ def test_all_batches_pass_one_piece_before_the_next(program, batches):
 def test_the_head_runs_on_request(model, program, batches):
     outputs = []
     hooks = {"head": lambda call: outputs.append(call.output)}
+    with pytest.raises(wick.Error, match="pass run_head=True"):
+        wick.calibrate(program, batches, ["Block"], hooks=hooks)
     wick.calibrate(program, batches, ["Block"], hooks=hooks, run_head=True)
     assert_same(outputs, [model(x) for x in batches])
 

@@ -107,6 +107,13 @@ def test_ignored_modules_and_the_head_stay():
     assert changed == {"stem.weight", "blocks.0.up.weight", "blocks.2.up.weight"}
 
 
+def test_a_module_around_the_targets_can_be_ignored():
+    model = nn.Sequential(nn.Sequential(Block(), Block()), Block())
+    after = rounded(model, [torch.randn(9, 8)], wick.GPTQ(2, 8, ignore=["0"]), [Block])
+    assert_same(after.state_dict()["0.1.up.weight"], model[0][1].up.weight, 0)
+    assert not after.state_dict()["1.up.weight"].equal(model[1].up.weight)
+
+
 def test_a_layer_that_is_called_twice_is_rounded_once():
     shared, x = Block(), correlated(30, 8)
     once = rounded(nn.Sequential(shared), [x], wick.GPTQ(4, 8), [Block])

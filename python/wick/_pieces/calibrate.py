@@ -17,7 +17,7 @@ from wick._pieces.batches import Batches
 from wick._pieces.cache import Device, IntermediatesCache, as_device
 from wick._pieces.changes import Changes
 from wick._pieces.digests import digests_of
-from wick._pieces.partition import Cut, Pattern, as_patterns
+from wick._pieces.partition import Cut, Pattern
 from wick._pieces.ranks import Ranks
 from wick._pieces.resident import CalibrationPiece
 from wick._program import Program
@@ -41,6 +41,16 @@ class ModuleCall:
 
 
 Hooks = Mapping[Pattern, Callable[[ModuleCall], Any]]
+
+
+def _require_reachable(cut: Cut, hooks: Hooks) -> None:
+    reached = {path for piece in cut.pieces for path in piece.submodules}
+    for pattern in hooks:
+        if not reached & cut.paths_of([pattern], "hooks"):
+            raise Error(
+                f"the hook on {pattern!r} would never run: no piece holds such a "
+                "module whole; pass run_head=True, or name it as a target"
+            )
 
 
 @contextlib.contextmanager
@@ -189,7 +199,7 @@ def calibrate(
             "an optimized program's weights are folded, and cannot be calibrated; "
             "calibrate first, and optimize the result"
         )
-    cut.native.select(as_patterns(list(hooks or {}), "hooks"))
+    _require_reachable(cut, hooks or {})
     for index in range(len(cut.pieces)):  # Fails now for state that two pieces use.
         cut.native.extract(index, index + 1)
     place, ranks = as_device(device), Ranks(group)

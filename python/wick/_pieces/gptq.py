@@ -32,7 +32,8 @@ class _Rounding:
 
     def _matrices(self, piece: CalibrationPiece) -> dict[str, torch.Tensor]:
         """The weights to round, each as a view that is [out, in]."""
-        ignored = tuple(f"{path}." for path in piece.select(self.ignore))
+        # Also the modules around the piece, which `select` would leave out.
+        ignored = tuple(f"{p}." for p in piece._cut.paths_of(self.ignore, "ignore"))
         weights, found = piece.weights, {}
         for key, axis in piece.linear_weights.items():
             if key.startswith(ignored):

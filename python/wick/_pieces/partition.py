@@ -85,6 +85,9 @@ class Cut:
             raise InputError(f"{call} got the argument '{name}' twice")
         return named | dict(kwargs)
 
+    def paths_of(self, patterns: Iterable[Pattern], name: str) -> set[str]:
+        return self.native.select(as_patterns(patterns, name))
+
     def bytes_of(self, index: int) -> int:
         return sum(self.native.weight_bytes(index).values())
 

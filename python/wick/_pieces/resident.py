@@ -12,7 +12,7 @@ from wick._pieces.batches import Batches
 from wick._pieces.changes import Changes
 from wick._pieces.nested import leaves_of, memory_of
 from wick._pieces.own_weights import OwnWeights
-from wick._pieces.partition import Cut, Pattern, Piece, as_patterns
+from wick._pieces.partition import Cut, Pattern, Piece
 from wick._pieces.ranks import Ranks
 from wick._program import Program
 
@@ -98,7 +98,7 @@ class CalibrationPiece(Piece):
 
     def select(self, patterns: Iterable[Pattern]) -> dict[str, torch.nn.Module]:
         """Those of `submodules` that a pattern names. It must name one of the model."""
-        paths = self._cut.native.select(as_patterns(patterns, "patterns"))
+        paths = self._cut.paths_of(patterns, "patterns")
         return {path: m for path, m in self.submodules.items() if path in paths}
 
     def _each_batch(self) -> Iterator[dict[str, Any]]:
