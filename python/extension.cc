@@ -1,5 +1,6 @@
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
+#include "python/editor_binding.h"
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
 #include "python/partition_binding.h"
@@ -11,6 +12,7 @@ PYBIND11_MODULE(_C, module) {
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
   wick::python::BindGraph(module);
+  wick::python::BindEditor(module);
   wick::python::BindLowering(module);
   wick::python::BindPartition(module);
   wick::python::BindSnapshot(module);

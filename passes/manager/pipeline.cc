@@ -15,6 +15,7 @@
 #include "google/protobuf/text_format.h"
 #include "ir/support/files.h"
 #include "ir/support/spelling.h"
+#include "passes/manager/added_passes.h"
 #include "passes/manager/pipeline.pb.h"
 
 namespace wick {
@@ -45,7 +46,42 @@ std::vector<const pb::FieldDescriptor*> OptionExtensions() {
   std::vector<const pb::FieldDescriptor*> extensions;
   pb::DescriptorPool::generated_pool()->FindAllExtensions(
       PassOptions::descriptor(), &extensions);
+  for (const auto& [name, added] : AddedPasses())
+    extensions.push_back(added->extension);
   return extensions;
+}
+
+// The added passes as one parse sees them, while other threads may add more.
+class AddedOptions final : public pb::TextFormat::Finder {
+ public:
+  const pb::FieldDescriptor* FindExtension(
+      pb::Message* message, const std::string& name) const override {
+    for (const auto& [unused, added] : passes) {
+      if (added->extension->full_name() == name &&
+          added->extension->containing_type() == message->GetDescriptor()) {
+        return added->extension;
+      }
+    }
+    return Finder::FindExtension(message, name);
+  }
+
+  pb::MessageFactory* FindExtensionFactory(
+      const pb::FieldDescriptor* field) const override {
+    for (const auto& [unused, added] : passes) {
+      if (added->extension == field) return added->factory;
+    }
+    return nullptr;
+  }
+
+  const std::map<std::string, const AddedPass*> passes = AddedPasses();
+};
+
+const pb::Descriptor* FindMessageType(std::string_view name) {
+  for (const pb::FieldDescriptor* extension : OptionExtensions()) {
+    const pb::Descriptor* type = extension->message_type();
+    if (type != nullptr && type->full_name() == name) return type;
+  }
+  return pb::DescriptorPool::generated_pool()->FindMessageTypeByName(name);
 }
 
 // Protobuf reports an unknown name only in prose, with the names in quotes.
@@ -63,8 +99,7 @@ class FirstError final : public pb::io::ErrorCollector {
     if (parts.size() > 3 && absl::StrContains(message, "no field named")) {
       name = parts[3];
       text = absl::StrCat(parts[1], " has no field '", name, "'");
-      const pb::Descriptor* type =
-          pb::DescriptorPool::generated_pool()->FindMessageTypeByName(parts[1]);
+      const pb::Descriptor* type = FindMessageType(parts[1]);
       for (int i = 0; type != nullptr && i < type->field_count(); ++i) {
         known.emplace_back(type->field(i)->name());
       }
@@ -98,14 +133,16 @@ class FirstError final : public pb::io::ErrorCollector {
   std::string_view text_;
 };
 
-Pipeline OnePass(const std::string& name,
+Pipeline OnePass(const std::string& name, const RegisteredPass& pass,
                  const RegisteredPass::Options* options) {
   Pipeline step;
   step.pass_name = name;
-  step.pass = &RegisteredPasses().at(name);
-  if (step.pass->default_options) {
-    std::shared_ptr<pb::Message> copy(step.pass->default_options().New());
-    if (options != nullptr) copy->CopyFrom(*options);
+  step.pass = &pass;
+  if (options == nullptr && pass.default_options)
+    options = &pass.default_options();
+  if (options != nullptr) {
+    std::shared_ptr<pb::Message> copy(options->New());
+    copy->CopyFrom(*options);
     step.options = std::move(copy);
   }
   return step;
@@ -113,7 +150,8 @@ Pipeline OnePass(const std::string& name,
 
 class Resolver {
  public:
-  explicit Resolver(std::string_view source) : source_(source) {}
+  Resolver(std::string_view source, const AddedOptions& added)
+      : source_(source), added_(added) {}
 
   absl::StatusOr<Pipeline> Resolve(const PipelineProto& proto,
                                    const Places& places) {
@@ -192,9 +230,19 @@ class Resolver {
       return error("pipeline", "there is no pipeline '", name, "'",
                    DidYouMean(name, known));
     }
-    auto pass = RegisteredPasses().find(step.pass());
-    if (pass == RegisteredPasses().end()) {
+    const RegisteredPass* pass = nullptr;
+    const pb::Descriptor* options_type = nullptr;
+    if (RegisteredPasses().contains(step.pass())) {
+      pass = &RegisteredPasses().at(step.pass());
+      if (pass->default_options)
+        options_type = pass->default_options().GetDescriptor();
+    } else if (added_.passes.contains(step.pass())) {
+      const AddedPass& added = *added_.passes.at(step.pass());
+      pass = &added.pass;
+      options_type = added.extension->message_type();
+    } else {
       AppendKeys(RegisteredPasses(), known);
+      AppendKeys(added_.passes, known);
       return error("pass", "there is no pass '", step.pass(), "'",
                    DidYouMean(step.pass(), known));
     }
@@ -202,20 +250,20 @@ class Resolver {
     std::vector<const pb::FieldDescriptor*> given;
     PassOptions::GetReflection()->ListFields(step.options(), &given);
     for (const pb::FieldDescriptor* extension : given) {
-      if (!pass->second.default_options ||
-          pass->second.default_options().GetDescriptor() !=
-              extension->message_type()) {
+      if (options_type == nullptr ||
+          options_type != extension->message_type()) {
         return error("options", "the pass '", step.pass(),
                      "' does not take the options '", extension->full_name(),
                      "'");
       }
-      options =
-          &PassOptions::GetReflection()->GetMessage(step.options(), extension);
+      options = &PassOptions::GetReflection()->GetMessage(
+          step.options(), extension, added_.FindExtensionFactory(extension));
     }
-    return OnePass(step.pass(), options);
+    return OnePass(step.pass(), *pass, options);
   }
 
   std::string_view source_;
+  const AddedOptions& added_;
   std::map<std::string, Pipeline> defined_;
 };
 
@@ -263,6 +311,8 @@ absl::StatusOr<Pipeline> Pipeline::Parse(std::string_view text,
   FirstError errors(source, text);
   Places places;
   pb::TextFormat::Parser parser;
+  const AddedOptions added;
+  parser.SetFinder(&added);
   parser.RecordErrorsTo(&errors);
   parser.WriteLocationsTo(&places);
   parser.SetRecursionLimit(kMaxTextDepth);
@@ -271,7 +321,7 @@ absl::StatusOr<Pipeline> Pipeline::Parse(std::string_view text,
     errors.RecordError(0, 0, "this is no pipeline");
     return errors.status;
   }
-  return Resolver(source).Resolve(proto, places);
+  return Resolver(source, added).Resolve(proto, places);
 }
 
 absl::StatusOr<Pipeline> Pipeline::Read(const std::string& path) {
@@ -283,7 +333,10 @@ absl::StatusOr<Pipeline> Pipeline::Resolve(const std::string& spec) {
   if (RegisteredPipelines().contains(spec)) {
     return Parse(RegisteredPipelines().at(spec), spec);
   }
-  if (RegisteredPasses().contains(spec)) return OnePass(spec, nullptr);
+  if (RegisteredPasses().contains(spec))
+    return OnePass(spec, RegisteredPasses().at(spec), nullptr);
+  const auto added = AddedPasses();
+  if (added.contains(spec)) return OnePass(spec, added.at(spec)->pass, nullptr);
   std::error_code ignored;
   if (std::filesystem::exists(spec, ignored)) return Read(spec);
   if (spec.find_first_of("{:\n") != spec.npos) return Parse(spec);
@@ -291,6 +344,7 @@ absl::StatusOr<Pipeline> Pipeline::Resolve(const std::string& spec) {
   std::vector<std::string> known;
   AppendKeys(RegisteredPipelines(), known);
   AppendKeys(RegisteredPasses(), known);
+  AppendKeys(added, known);
   return absl::InvalidArgumentError(absl::StrCat(
       "there is no pipeline or pass '", spec, "'", DidYouMean(spec, known)));
 }

@@ -5,12 +5,14 @@ program.run_passes("optimize").save("model.wick")
 wick.load("model.wick")(*args, **kwargs)
 """
 
+from wick import graph
 from wick._autowrap.scope import autowrap
 from wick._capture import capture
 from wick._compile import Compiled, compile
 from wick._dynamo_backend import register_if_too_late as _register_backend
 from wick._errors import (
     CaptureError,
+    EditError,
     Error,
     FileError,
     GuardError,
@@ -19,6 +21,7 @@ from wick._errors import (
     SourceError,
 )
 from wick._matching.origin import Match
+from wick._passes import list_passes, register_pass
 from wick._pieces.cache import IntermediatesCache
 from wick._pieces.calibrate import ModuleCall, calibrate
 from wick._pieces.gptq import GPTQ, RoundToNearest
@@ -37,6 +40,7 @@ __all__ = [
     "CalibrationPiece",
     "CaptureError",
     "Compiled",
+    "EditError",
     "Error",
     "FileError",
     "GuardError",
@@ -54,10 +58,13 @@ __all__ = [
     "calibrate",
     "capture",
     "compile",
+    "graph",
+    "list_passes",
     "load",
     "parameters_on_meta",
     "partition",
     "pipeline_stage",
+    "register_pass",
     "rewrite",
     "rewrite_source",
     "unflatten",

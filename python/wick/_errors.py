@@ -35,6 +35,12 @@ class PipelineError(Error, ValueError):
     __module__ = "wick"
 
 
+class EditError(Error, ValueError):
+    """A request to a graph or its editor cannot be met. Nothing has been changed."""
+
+    __module__ = "wick"
+
+
 class SourceError(Error, SyntaxError):
     """Python source has a syntax error. `lineno` and `offset` say where."""
 

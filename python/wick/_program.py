@@ -6,19 +6,24 @@ import os
 import threading
 import types
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from wick import _C, _weight_inputs
+from wick import _C, _passes, _weight_inputs
 from wick._errors import FileError, InputError
 from wick._fx.graph_module import to_graph_module
 from wick._fx.subject import Subject
+from wick._graph.graph import Graph
+from wick._graph.metadata import decode
 from wick._matching.checksums import Checksums
 from wick._matching.live_state import SharedState
 from wick._matching.origin import FileOrigin, Match, Origin, Parts
 from wick._python_calls import files, kernel
 from wick._weights import binding, extraction
+
+if TYPE_CHECKING:
+    from wick._graph.editor import Editor
 
 StrPath = str | os.PathLike[str]
 
@@ -62,6 +67,8 @@ class Program:
         self._checksums: Checksums | None = None
         self._weight_keys = _native.weight_inputs()
         self._turn = threading.RLock()  # For `_worker`.
+        # From the `run_passes` that made it: each Python pass's results, by its name.
+        self.pass_results: dict[str, dict[str, Any]] = {}
 
     def _derive(self, native: _C.Program) -> "Program":
         derived = Program(native, self._classes, self._named, self._origin)
@@ -300,17 +307,29 @@ class Program:
                 `.txtpb` file, or a pipeline's text.
             dump_dir: A folder that gets the program's text after each change.
         """
-        native = self._native.run_passes(
+        derived = _passes.run_pipeline(
+            self,
             os.fsencode(pipeline),
             isinstance(pipeline, os.PathLike),
             os.fsencode(dump_dir or ""),
         )
-        derived = self._derive(native)
+        native = derived._native
         is_tied = isinstance(self._origin, Origin)
         if is_tied and native.is_frozen() and not self._native.is_frozen():
             weights, used = self._native.weights(), self._native.used_weights()
             derived._checksums = Checksums({k: weights[k] for k in sorted(used)})
         return derived
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """Its nodes, layers, modules and weights, for reading."""
+        return Graph(self._native)
+
+    def edit(self) -> "Editor":
+        """A copy of its graph to edit and annotate, whose `commit` gives a program."""
+        from wick._graph.editor import Editor  # It captures, and so needs this module.
+
+        return Editor(self)
 
     def save(self, path: StrPath) -> None:
         """Writes a `.wick` file. If that fails, whatever was at `path` is kept."""
@@ -331,7 +350,7 @@ class Program:
     def metadata(self) -> Mapping[str, Any]:
         """What `with_metadata` has attached."""
         entries = self._native.metadata().items()
-        own = {key: value for key, value in entries if not key.startswith(_RESERVED)}
+        own = {k: decode(v) for k, v in entries if not k.startswith(_RESERVED)}
         return types.MappingProxyType(own)
 
     def with_metadata(self, /, **entries: Any) -> "Program":

@@ -8,6 +8,7 @@
 #include "ir/module_calls.h"
 #include "ir/region_edits.h"
 #include "ir/rewriter.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -96,6 +97,9 @@ class Merger {
       VisitInside(*node);
       std::string key = KeyOf(*node);
       if (key.empty()) continue;
+      // Nodes that a user has marked differently stay apart.
+      for (const auto& [name, value] : ir::UserMetadataIn(node->metadata))
+        absl::StrAppend(&key, ir::Quote(name), value.ToString());
       Node*& earlier = available_[key];
       if (earlier == nullptr || !CanReuse(*earlier, *node)) {
         shadowed.emplace_back(std::move(key), std::exchange(earlier, node));

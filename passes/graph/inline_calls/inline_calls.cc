@@ -9,6 +9,7 @@
 #include "ir/module_calls.h"
 #include "ir/node_copier.h"
 #include "ir/size_symbols.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -103,8 +104,11 @@ void Inline(Node& site, const Function& callee,
   }
   absl::flat_hash_set<const Node*> copies;
   for (const Node* node : callee.body().nodes()) {
-    if (node->kind() != ir::NodeKind::kYield)
-      copies.insert(&copier.CopyBefore(*node, site));
+    if (node->kind() == ir::NodeKind::kYield) continue;
+    Node& copy = copier.CopyBefore(*node, site);
+    copies.insert(&copy);
+    if (copy.kind() == ir::NodeKind::kOperator)
+      copy.metadata.merge(ir::UserMetadataIn(site.metadata));
   }
   copier.FinishCalls();
   const std::vector<ir::Operand> results =

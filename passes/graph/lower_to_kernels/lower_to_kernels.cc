@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "ir/operators.h"
 #include "ir/rewriter.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -127,7 +128,11 @@ struct Chain {
 void Extend(Rewriter& rewriter, Chain& chain) {
   const Node& product = *chain.nodes.front();
   auto can_wait_for = [&](const Node& next) {
-    return !rewriter.aliases().IsWrittenBetween(product.operand(0).value(),
+    auto agrees = [&](const Node* node) {
+      return ir::CanUniteUserMetadata(node->metadata, next.metadata);
+    };
+    return std::ranges::all_of(chain.nodes, agrees) &&
+           !rewriter.aliases().IsWrittenBetween(product.operand(0).value(),
                                                 product, next) &&
            (!chain.residual.value() ||
             !rewriter.aliases().IsWrittenBetween(chain.residual.value(),

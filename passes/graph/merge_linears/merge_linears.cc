@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "ir/operators.h"
 #include "ir/rewriter.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -52,6 +53,7 @@ bool CanJoin(const Rewriter& rewriter, const Node& first, const Node& node) {
   return &first.parent() == &node.parent() && first.mode == node.mode &&
          a.dtype() == b.dtype() && a.sizes()[1].SameAs(b.sizes()[1]) &&
          HasBias(first) == HasBias(node) &&
+         ir::HaveSameUserMetadata(first.metadata, node.metadata) &&
          !rewriter.aliases().IsWrittenBetween(node.operand(0).value(), first,
                                               node);
 }

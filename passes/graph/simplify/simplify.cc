@@ -9,6 +9,7 @@
 #include "ir/region_edits.h"
 #include "ir/rewriter.h"
 #include "ir/support/spelling.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -237,7 +238,9 @@ absl::StatusOr<bool> Simplify(ir::Program& program,
         absl::StrCat("there is no rule '", name, "'", DidYouMean(name, names)));
   }
   return ir::RewriteNodes(program, [&](Rewriter& rewriter, Node& node) {
-    if (node.primitive() == ir::Primitive::kSame &&
+    // What a user has attached would go with the node.
+    const bool is_marked = !ir::UserMetadataIn(node.metadata).empty();
+    if (node.primitive() == ir::Primitive::kSame && !is_marked &&
         ir::CanReplace(program, *node.result(), node.operand(0))) {
       rewriter.ReplaceAndErase(node, Operand(node.operand(0)));
       return true;
@@ -246,7 +249,7 @@ absl::StatusOr<bool> Simplify(ir::Program& program,
     for (const Rule& rule : Rules()) {
       if (std::ranges::count(rule.operators, ir::BaseNameOf(node)) == 0 ||
           std::ranges::count(options.skip(), rule.name) > 0 ||
-          !IsPlainCall(node)) {
+          (is_marked && rule.apply != ProductAsLinear) || !IsPlainCall(node)) {
         continue;
       }
       if (Value* replacement = rule.apply(rewriter, node)) {

@@ -31,13 +31,32 @@ class Leaves:
         self._tried: set[types.CodeType] = set()
         modules = dict(model.named_modules(remove_duplicate=False))
         for entry in declared:
+            if isinstance(entry, types.ModuleType):
+                self._add_functions_of(entry)
+                continue
             for each in _modules_meant(entry, modules) or [entry]:
                 is_module = isinstance(each, torch.nn.Module)
                 if not self.add(each.forward if is_module else each, _DECLARED, True):
                     raise TypeError(
-                        "leaves= takes modules, their classes and paths, and Python "
-                        f"functions that are no generators; wrap {entry!r} in one"
+                        "leaves= takes modules, their classes and paths, whole Python "
+                        "modules, and Python functions that are no generators; "
+                        f"wrap {entry!r} in one"
                     )
+
+    def _add_functions_of(self, library: types.ModuleType) -> None:
+        """Those that it defines, or takes from its own submodules."""
+        name = library.__name__
+        functions = [
+            function
+            for function in vars(library).values()
+            if type(function) is types.FunctionType
+            and f"{function.__module__}.".startswith(f"{name}.")
+        ]
+        if not sum(self.add(function, _DECLARED, True) for function in functions):
+            raise ValueError(
+                f"leaves= names {name}, which defines no function that is written in "
+                "Python and is no generator"
+            )
 
     def add(self, called: Any, why: str, may_repeat: bool = False) -> bool:
         """Returns whether that is a new leaf."""
