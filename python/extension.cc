@@ -1,3 +1,4 @@
+#include "python/analysis_binding.h"
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
 #include "python/gradient_binding.h"
@@ -10,6 +11,7 @@ PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
+  wick::python::BindAnalysis(module);
   wick::python::BindGraph(module);
   wick::python::BindLowering(module);
   wick::python::BindPartition(module);

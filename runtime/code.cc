@@ -166,6 +166,7 @@ class FunctionCompiler {
     Add(Kind::kJump, node).target = head;
     code_.instructions[test].target = next_index();
     Instruction& exit = Add(Kind::kMove, node);
+    exit.target = next_index();  // Tells it from the move that starts the loop.
     for (int slot : carried) exit.operands.push_back(Source::Slot(slot));
     exit.releases = carried;
     exit.results = SlotsFor(node.results());

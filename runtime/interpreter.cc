@@ -6,19 +6,58 @@
 #include "ir/diagnostic.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
+#include "runtime/observer.h"
 
 namespace wick::runtime {
 namespace {
 
 constexpr int kMaxCallDepth = 1000;
 
+thread_local Observer* waiting_observer = nullptr;
+
+// Tells of an instruction that has fetched its operands, in terms of nodes and
+// regions.
+void ReportStart(const Instruction& instruction, const Stack& operands,
+                 Observer& observer) {
+  using enum Instruction::Kind;
+  const ir::Node& node = *instruction.node;
+  if (node.kind() == ir::NodeKind::kYield) {
+    const ir::Node* owner = node.parent().owner();
+    if (owner == nullptr) return;
+    if (owner->kind() == ir::NodeKind::kIf) {
+      observer.End(*owner, operands);
+    } else if (instruction.kind == kMove) {
+      observer.Enter(owner->region(0), operands);
+    } else if (operands[0].toBool()) {
+      observer.Enter(owner->region(1), {});
+    }
+  } else if (node.regions().empty()) {
+    observer.Begin(node, operands);
+  } else if (instruction.kind == kJumpUnless) {
+    observer.Begin(node, operands);
+    observer.Enter(node.region(operands[0].toBool() ? 0 : 1), {});
+  } else if (instruction.kind == kMove && node.kind() == ir::NodeKind::kLoop) {
+    // A loop starts and ends with a move. Only the last has a target.
+    if (instruction.target != 0) {
+      observer.End(node, operands);
+    } else {
+      observer.Begin(node, operands);
+      observer.Enter(node.region(0), operands);
+    }
+  }
+}
+
 struct Interpreter {
   // Replaces the arguments on the stack with the results.
+  template <bool kIsObserved>
   absl::Status Run(const Code& code, int depth) {
     if (depth > kMaxCallDepth) {
       return absl::ResourceExhaustedError(ir::Diagnostic(
           absl::StrCat("calls nest more than ", kMaxCallDepth, " deep"),
           current->origin, "", ""));
+    }
+    if constexpr (kIsObserved) {
+      observer->Enter(code.instructions.back().node->parent(), stack);
     }
     Stack frame(code.slot_count);
     std::ranges::move(stack, frame.begin());
@@ -30,6 +69,7 @@ struct Interpreter {
         stack.push_back(operand.Fetch(frame));
       }
       for (int slot : instruction.releases) frame[slot] = c10::IValue();
+      if constexpr (kIsObserved) ReportStart(instruction, stack, *observer);
       switch (instruction.kind) {
         using enum Instruction::Kind;
         case kApply:
@@ -44,7 +84,7 @@ struct Interpreter {
           if (!stack[0].toBool()) next = instruction.target;
           break;
         case kCall:
-          WICK_RETURN_IF_ERROR(Call(instruction, depth));
+          WICK_RETURN_IF_ERROR(Call<kIsObserved>(instruction, depth));
           break;
         case kAskForWeight: {
           WICK_ASSIGN_OR_RETURN(stack.emplace_back(),
@@ -60,6 +100,12 @@ struct Interpreter {
         case kReturn:
           return absl::OkStatus();
       }
+      if constexpr (kIsObserved) {
+        const ir::Node& node = *instruction.node;
+        if (node.regions().empty() && node.kind() != ir::NodeKind::kYield) {
+          observer->End(node, {stack.data(), node.results().size()});
+        }
+      }
       for (size_t i = 0; i < instruction.results.size(); ++i) {
         const int slot = instruction.results[i];
         if (slot != Instruction::kUnused) frame[slot] = std::move(stack[i]);
@@ -67,8 +113,11 @@ struct Interpreter {
     }
   }
 
+  template <bool kIsObserved>
   absl::Status Call(const Instruction& call, int depth) {
-    if (surroundings == nullptr) return Run(functions[call.target], depth + 1);
+    if (surroundings == nullptr) {
+      return Run<kIsObserved>(functions[call.target], depth + 1);
+    }
     WICK_ASSIGN_OR_RETURN(stack,
                           surroundings->Call(call, std::exchange(stack, {})));
     return absl::OkStatus();
@@ -77,18 +126,29 @@ struct Interpreter {
   const std::vector<Code>& functions;
   std::span<c10::IValue> state;
   Surroundings* surroundings;
+  Observer* observer;
   Stack stack;
   const ir::Node* current = nullptr;
 };
 
 }  // namespace
 
+ObserveNextCall::ObserveNextCall(Observer* observer) {
+  waiting_observer = observer;
+}
+
+ObserveNextCall::~ObserveNextCall() { waiting_observer = nullptr; }
+
 absl::StatusOr<Stack> Interpret(const std::vector<Code>& functions, int entry,
                                 Stack arguments, std::span<c10::IValue> state,
                                 Surroundings* surroundings) {
-  Interpreter interpreter{functions, state, surroundings, std::move(arguments)};
+  Interpreter interpreter{functions, state, surroundings,
+                          std::exchange(waiting_observer, nullptr),
+                          std::move(arguments)};
   try {
-    WICK_RETURN_IF_ERROR(interpreter.Run(functions[entry], 0));
+    WICK_RETURN_IF_ERROR(interpreter.observer == nullptr
+                             ? interpreter.Run<false>(functions[entry], 0)
+                             : interpreter.Run<true>(functions[entry], 0));
   } catch (const std::exception& error) {
     const ir::Node* node = interpreter.current;
     if (node == nullptr) return absl::InternalError(ir::MessageOf(error));

@@ -221,6 +221,21 @@ def test_captures_a_transformers_model_with_its_labels():
     assert_same(program(ids, torch.ones_like(ids)).logits, model(ids).logits.detach())
 
 
+def test_captures_from_a_config_alone_and_runs_on_a_checkpoint():
+    config = transformers.LlamaConfig(
+        vocab_size=20, hidden_size=64, intermediate_size=8, num_hidden_layers=1
+    )
+    model = transformers.LlamaForCausalLM(config).eval()
+    model.save_pretrained("shards", max_shard_size="20KB")
+    model.config.save_pretrained("config")
+    run("capture config --no-weights -o m.wick")
+    ids = torch.randint(20, (3, 5))
+    save_file({"input_ids": ids, "attention_mask": ids.clamp(max=1)}, "in.safetensors")
+    assert "--weights" in run("run m.wick -i in.safetensors", status=1)
+    run("run m.wick --weights shards -i in.safetensors -o y.npy")
+    assert_same(torch.from_numpy(np.load("y.npy")), model(ids, ids.clamp(max=1)).logits)
+
+
 def test_loads_a_library_of_custom_operators():
     shutil.copy(pathlib.Path(__file__).parent / "custom_operators.so", "ops.so")
     torch.ops.load_library("ops.so")
@@ -275,8 +290,9 @@ def test_takes_weights_from_a_file():
         assert_same(torch.from_numpy(np.load("y.npy")), other(x))
     assert "were tied" in run("run m.wick --weights untied.safetensors", status=1)
     assert "'self.0.weight' is missing" in run("run m.wick -i x.npy", status=1)
-    wick.capture(other, (x,)).save("m.wick")
-    assert "specialize=False" in run("run m.wick --weights all.safetensors", status=1)
+    wick.capture(build(), (x,)).save("m.wick")
+    run("run m.wick --weights all.safetensors -i x.npy -o z.npy")
+    assert_same(torch.from_numpy(np.load("z.npy")), other(x))
 
 
 def test_refuses_a_python_call_by_name():

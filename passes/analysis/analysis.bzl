@@ -15,5 +15,5 @@ def analysis(name, deps = [], parts = []):
         has_options = True,
         deps = deps + [Label("//passes/analysis:registry")],
         parts = parts,
-        test_deps = [Label("//passes/manager:testing")],
+        test_deps = [Label("//passes/analysis:testing")],
     )

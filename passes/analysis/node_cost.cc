@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ir/operators.h"
+#include "passes/analysis/einsum_equation.h"
 
 namespace wick::analysis {
 namespace {
@@ -151,23 +152,8 @@ Count Recurrent(const Call& call) {
   return flops;
 }
 
-// The sizes of an operand of `einsum`, by subscript, but for those that are 1.
-// The dimensions of an ellipsis are numbered from its end, and below zero.
+// The sizes of an operand of `einsum`, but for those that are 1.
 using Subscripts = std::map<int, SizeExpr>;
-
-std::optional<Subscripts> ReadSubscripts(std::string_view term, Sizes sizes) {
-  Subscripts subscripts;
-  const bool has_ellipsis = term.find('.') != term.npos;
-  const int spread = static_cast<int>(sizes.size() - term.size()) + 1;
-  if (has_ellipsis ? spread < 0 : spread != 1) return std::nullopt;
-  auto size = sizes.begin();
-  for (const char letter : term) {
-    for (int i = letter == '.' ? spread : 1; i > 0; --i, ++size) {
-      if (!size->SameAs(1)) subscripts[letter == '.' ? -i : letter] = *size;
-    }
-  }
-  return subscripts;
-}
 
 Formula Elements(const Subscripts& subscripts) {
   Formula elements = 1;
@@ -177,26 +163,18 @@ Formula Elements(const Subscripts& subscripts) {
 
 // Contracts two operands at a time, from the left or as `path` says.
 Count Einsum(const Call& call) {
-  const auto* equation = call["equation"].As<std::string>();
-  const auto* tensors = call["tensors"].As<Operand::List>();
-  if (equation == nullptr || tensors == nullptr) return std::nullopt;
-  const std::vector<std::string> sides = absl::StrSplit(
-      absl::StrReplaceAll(*equation, {{"...", "."}, {" ", ""}}), "->");
-  const std::vector<std::string> terms = absl::StrSplit(sides[0], ',');
-  if (terms.size() != tensors->size()) return std::nullopt;
+  const std::optional<Equation> equation = EquationOf(call.node);
+  if (!equation) return std::nullopt;
   std::deque<Subscripts> operands;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    auto read = ReadSubscripts(terms[i], call.SizesOf((*tensors)[i]));
-    if (!read) return std::nullopt;
-    operands.push_back(*std::move(read));
+  for (const Equation::Term& term : equation->terms) {
+    Subscripts& own = operands.emplace_back();
+    const Sizes sizes = call.SizesOf(term.tensor);
+    for (size_t d = 0; d < sizes.size(); ++d) {
+      if (!sizes[d].SameAs(1)) own[term.subscripts[d]] = sizes[d];
+    }
   }
   const auto is_needed = [&](int subscript) {
-    const char letter = subscript < 0 ? '.' : static_cast<char>(subscript);
-    const bool is_in_result =
-        sides.size() > 1
-            ? sides[1].find(letter) != std::string::npos
-            : subscript < 0 || std::ranges::count(sides[0], letter) == 1;
-    return is_in_result ||
+    return std::ranges::count(equation->result, subscript) > 0 ||
            std::ranges::any_of(operands, [&](const Subscripts& other) {
              return other.contains(subscript);
            });
@@ -363,7 +341,8 @@ const absl::flat_hash_map<std::string_view, Rule>& Rules() {
         "where");
     add(PerOutput<2>, "glu");
     add(PerOutput<4>,
-        "fake_quantize_per_channel_affine fake_quantize_per_tensor_affine "
+        "fake_quantize fake_quantize_per_channel_affine "
+        "fake_quantize_per_tensor_affine "
         "upsample_linear1d");
     add(PerOutput<8>, "grid_sampler grid_sampler_2d upsample_bilinear2d");
     add(PerOutput<16>, "upsample_trilinear3d");

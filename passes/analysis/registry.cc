@@ -77,6 +77,13 @@ absl::Status Set(pb::Message& options, std::string_view analysis,
         absl::StrCat("the option '", name, "' takes ",
                      has_key ? "no keys" : "a value for each of several keys"));
   }
+  if (const auto* items = value.As<Cell::List>(); items && has_key) {
+    for (size_t i = 0; i < items->size(); ++i) {
+      WICK_RETURN_IF_ERROR(
+          Set(options, analysis, absl::StrCat(setting, ".", i), (*items)[i]));
+    }
+    return absl::OkStatus();
+  }
   pb::Message* holder = &options;
   if (has_key) {
     holder = options.GetReflection()->AddMessage(&options, field);

@@ -38,7 +38,7 @@ bool RegisterAnalysis(std::string_view name, RegisteredAnalysis analysis);
 
 // Options by name. A list fills a repeated field, and so does repeating a name.
 // A string may spell a number, a bool or an enum. "sizes.n" sets the key "n" of
-// the map `sizes`.
+// the map `sizes`, and a list there sets "n.0", "n.1" and so on.
 using Settings = std::vector<std::pair<std::string, Cell>>;
 
 // `examples` may be null. If the option `output` is set, it saves the report.

@@ -83,6 +83,11 @@ std::string TextOf(const Cell& cell, bool in_list = false) {
   return are_words ? text : absl::StrCat("[", text, "]");
 }
 
+// The model's own path is empty.
+std::string TextUnder(std::string_view heading, const Cell& cell) {
+  return heading == "module" && cell == Cell("") ? "(model)" : TextOf(cell);
+}
+
 std::string CsvFieldOf(const Cell& cell) {
   if (cell.is_none()) return "";
   const Json json = JsonOf(cell);
@@ -105,9 +110,7 @@ std::string Table::ToText() const {
     bool is_numeric = true, is_empty = !rows.empty();
     for (const std::vector<Cell>& row : rows) {
       const Cell& cell = row.at(column);
-      // The model's own path is empty.
-      const bool is_root = columns[column] == "module" && cell == Cell("");
-      texts.push_back(is_root ? "(model)" : TextOf(cell));
+      texts.push_back(TextUnder(columns[column], cell));
       is_numeric &= cell.is_none() || cell.AsReal().has_value();
       is_empty &= texts.back().empty();
     }
@@ -145,8 +148,8 @@ absl::StatusOr<const Table*> Report::FindTable(std::string_view name) const {
     if (name.empty() || table.name == name) return &table;
     names.push_back(table.name);
   }
-  return absl::NotFoundError(absl::StrCat("the report has no table '", name,
-                                          "'", DidYouMean(name, names)));
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the report has no table '", name, "'", DidYouMean(name, names)));
 }
 
 const Cell& Report::Figure(std::string_view name) const {
@@ -170,7 +173,7 @@ std::string Report::ToText() const {
   for (const auto& [name, cell] : summary) width = std::max(width, name.size());
   std::string end;
   for (const auto& [name, cell] : summary) {
-    if (const std::string text = TextOf(cell); !text.empty()) {
+    if (const std::string text = TextUnder(name, cell); !text.empty()) {
       absl::StrAppendFormat(&end, "%-*s  %s\n", width, name, text);
     }
   }

@@ -41,6 +41,38 @@ class Program:
     def python_calls(self) -> list[tuple[str, str, str, str]]: ...
     def is_frozen(self) -> bool: ...
 
+class Report:
+    analysis: str
+    def summary(self) -> dict[str, Any]: ...
+    def tables(self) -> dict[str, list[dict[str, Any]]]: ...
+    def notes(self) -> list[str]: ...
+    def text(self, table: str, /) -> str: ...
+    def json(self) -> str: ...
+    def csv(self, table: str, /) -> str: ...
+    def save(self, path: bytes, table: str, /) -> None: ...
+
+_NextBatch = Callable[[], tuple[tuple[Any, ...], dict[str, Any]] | None]
+
+def analyze(
+    program: Program,
+    name: str,
+    settings: list[tuple[str, Any]],
+    next_batch: _NextBatch | None,
+    seed: int | None,
+    /,
+) -> Report: ...
+def diff(
+    first: Program,
+    second: Program,
+    method: str,
+    modules: list[str],
+    rtol: float | None,
+    atol: float | None,
+    next_batch: _NextBatch,
+    seed: int | None,
+    /,
+) -> Report: ...
+
 class CallEffects:
     has_guards: bool
     writes_outside: bool

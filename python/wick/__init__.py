@@ -5,6 +5,7 @@ program.run_passes("optimize").save("model.wick")
 wick.load("model.wick")(*args, **kwargs)
 """
 
+from wick._analysis import Report, diff
 from wick._autowrap.scope import autowrap
 from wick._capture import capture
 from wick._compile import Compiled, compile
@@ -48,12 +49,14 @@ __all__ = [
     "Piece",
     "PipelineError",
     "Program",
+    "Report",
     "RoundToNearest",
     "SourceError",
     "autowrap",
     "calibrate",
     "capture",
     "compile",
+    "diff",
     "load",
     "parameters_on_meta",
     "partition",

@@ -5,12 +5,12 @@ import functools
 import os
 import threading
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from wick import _C, _weight_inputs
+from wick import _C, _analysis, _weight_inputs
 from wick._errors import FileError, InputError
 from wick._fx.graph_module import to_graph_module
 from wick._fx.subject import Subject
@@ -385,6 +385,30 @@ class Program:
         name = self.methods[0] if method is None else self.method(method)._name
         _C.require_bound(self._native)
         return Subject(self._native, self._classes, name)
+
+    def analyze(
+        self,
+        analysis: str,
+        /,
+        args: Sequence[Any] | torch.Tensor | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        batches: Iterable[Any] | None = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> _analysis.Report:
+        """Measures the program, and leaves it, its state and the inputs as they are.
+
+        Args:
+            analysis: Its name, such as "shapes", "cost", "profile" or "statistics".
+            args: An example's positional arguments.
+            kwargs: Its keyword arguments.
+            batches: Several examples instead. Each is a tensor, a tuple or list of
+                positional arguments, or a mapping of keyword arguments.
+            seed: Seeds the random operators.
+            options: The analysis's own, such as `sizes={"x": (1, 3, 224, 224)}`.
+        """
+        return _analysis.analyze(self, analysis, args, kwargs, batches, seed, options)
 
     def explain(self) -> str:
         """Lists each branch, loop, guard, raise and Python call, with its line."""

@@ -7,10 +7,14 @@
 #include "ATen/ops/scalar_tensor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "frontend/pt2/load.h"
+#include "ir/checkpoint/binding.h"
+#include "ir/lists.h"
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/weight_inputs.h"
+#include "tools/command/libraries.h"
 #include "tools/command/list_inputs.h"
 #include "tools/command/tensor_files.h"
 
@@ -86,6 +90,18 @@ absl::StatusOr<at::Tensor> FindWeight(const Weights& given,
   return first != nullptr ? first->second : at::Tensor();
 }
 
+c10::IValue OnDevice(const c10::IValue& input, const ir::Type& type,
+                     std::optional<c10::Device> device) {
+  if (input.isTensor() && type.is_tensor())
+    return input.toTensor().to(device.value_or(c10::Device(type.device())));
+  if (!input.isList() || type.kind() != ir::Type::Kind::kList) return input;
+  std::vector<c10::IValue> items;
+  items.reserve(input.toListRef().size());
+  for (const c10::IValue& item : input.toListRef())
+    items.push_back(OnDevice(item, type.elements()[0], device));
+  return ir::ListOf(items);
+}
+
 class Gatherer {
  public:
   explicit Gatherer(std::vector<Port> ports)
@@ -131,11 +147,6 @@ class Gatherer {
   // Tensors that the program does not use are passed over.
   absl::Status AddWeights(const ir::Program& program,
                           const std::vector<std::string>& paths) {
-    if (!ir::TakesWeights(program)) {
-      return absl::InvalidArgumentError(
-          "this program holds its own weights; to give it others, capture the "
-          "model with specialize=False");
-    }
     WICK_ASSIGN_OR_RETURN(const Weights given, ReadWeights(program, paths));
     for (const auto& keys : ir::KeysOfWeightInputs(program)) {
       WICK_ASSIGN_OR_RETURN(const at::Tensor weight, FindWeight(given, keys));
@@ -218,21 +229,45 @@ std::pair<std::string, std::string> SplitNamedFile(const std::string& flag) {
   return {flag.substr(0, equals), flag.substr(equals + 1)};
 }
 
-absl::StatusOr<std::vector<c10::IValue>> GatherInputs(const Module& module,
-                                                      const CallFlags& flags) {
-  WICK_ASSIGN_OR_RETURN(std::vector<Port> ports, module.Inputs(flags.method));
+absl::StatusOr<std::vector<c10::IValue>> GatherInputs(
+    const ir::Program& program, const ir::Method& method,
+    const CallFlags& flags) {
+  const auto& arguments =
+      program.FindFunction(method.function)->body().arguments();
+  std::vector<Port> ports;
+  ports.reserve(arguments.size());
+  for (std::string& path : method.InputPaths()) {
+    ports.push_back({std::move(path), arguments[ports.size()]->type()});
+  }
   Gatherer gatherer(std::move(ports));
   for (const std::string& flag : flags.inputs.scalars)
     WICK_RETURN_IF_ERROR(gatherer.AddScalar(flag));
   for (const std::string& flag : flags.inputs.files)
     WICK_RETURN_IF_ERROR(gatherer.AddFile(flag));
-  const ir::Program& program = module.program();
-  if (!flags.weights.empty())
+  if (ir::TakesWeights(program))
     WICK_RETURN_IF_ERROR(gatherer.AddWeights(program, flags.weights));
-  return gatherer.Finish(flags.method.empty()
-                             ? program.methods.front()
-                             : *program.FindMethod(flags.method),
-                         ir::KeysOfWeightInputs(program).size());
+  WICK_ASSIGN_OR_RETURN(
+      std::vector<c10::IValue> inputs,
+      gatherer.Finish(method, ir::KeysOfWeightInputs(program).size()));
+  const std::optional<c10::Device> device = ModuleOptionsOf(flags).device;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = OnDevice(inputs[i], arguments[i]->type(), device);
+  return inputs;
+}
+
+absl::StatusOr<ir::Program> LoadWithWeights(const std::string& path,
+                                            const CallFlags& flags) {
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
+  WICK_ASSIGN_OR_RETURN(ir::Program program, LoadProgram(path));
+  if (!flags.weights.empty() && !ir::TakesWeights(program))
+    WICK_RETURN_IF_ERROR(ir::BindCheckpoint(program, flags.weights).status());
+  return program;
+}
+
+ModuleOptions ModuleOptionsOf(const CallFlags& flags) {
+  ModuleOptions options{.threads = flags.threads};
+  if (!flags.device.empty()) options.device = c10::Device(flags.device);
+  return options;
 }
 
 }  // namespace wick::command

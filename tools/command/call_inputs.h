@@ -10,9 +10,17 @@
 
 namespace wick::command {
 
-// The inputs of the chosen method, from files, flags and defaults.
-absl::StatusOr<std::vector<c10::IValue>> GatherInputs(const Module& module,
-                                                      const CallFlags& flags);
+// A method's inputs, from files, flags and defaults, on the device where it
+// runs.
+absl::StatusOr<std::vector<c10::IValue>> GatherInputs(
+    const ir::Program& program, const ir::Method& method,
+    const CallFlags& flags);
+
+// Loads the flags' libraries and a program, and binds it to their weights.
+absl::StatusOr<ir::Program> LoadWithWeights(const std::string& path,
+                                            const CallFlags& flags);
+
+ModuleOptions ModuleOptionsOf(const CallFlags& flags);
 
 // The index of the port `name`. `role` is "input" or "output".
 absl::StatusOr<size_t> FindPort(const std::vector<Port>& ports,

@@ -5,6 +5,7 @@
 
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
+#include "tools/command/analysis_commands.h"
 #include "tools/command/capture_command.h"
 #include "tools/command/commands.h"
 #include "tools/command/partition_command.h"
@@ -70,6 +71,63 @@ CLI::App& AddCallCommand(CLI::App& app, const std::string& name,
       .add_option("--threads", flags.threads, "The threads that a call may use")
       ->check(CLI::Range(1, 1024));
   command.add_option("--seed", flags.seed, "Seeds the random generator");
+  return command;
+}
+
+void AddReportFlags(CLI::App& command, ReportFlags& flags) {
+  command
+      .add_option("--batch", flags.batches,
+                  "As --input, for one of several calls. May be repeated")
+      ->type_name("[NAME=]FILE")
+      ->allow_extra_args(false);
+  command.add_option("--table", flags.table, "Give only this table");
+  CLI::Option* json = command.add_flag("--json", flags.json, "Print JSON");
+  command.add_flag("--csv", flags.csv, "Print a table as CSV")->excludes(json);
+  command.add_option("-o,--output", flags.output,
+                     "A .json, .csv or text file to write instead");
+}
+
+CLI::App& AddAnalyzeCommand(CLI::App& app, CallFlags& call,
+                            AnalyzeFlags& flags) {
+  CLI::App& command =
+      AddCallCommand(app, "analyze",
+                     "Measure a program's shapes, cost, time or numbers", call);
+  command.add_option("analysis", flags.analysis, "One of those below")
+      ->required();
+  const auto add_pairs = [&](const std::string& name,
+                             std::vector<std::string>& pairs,
+                             const std::string& help) {
+    command.add_option(name, pairs, help + ". May be repeated")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false)
+        ->check([](const std::string& text) {
+          return text.find('=') == text.npos ? "expected NAME=VALUE" : "";
+        });
+  };
+  add_pairs("--set", flags.settings, "An option of the analysis");
+  add_pairs("--size", flags.sizes,
+            "A size, as x_0=8, or a shape, as x=8,3,224,224");
+  AddReportFlags(command, flags.report);
+  command.footer([] { return "ANALYSES:\n" + ListAnalyses(); });
+  return command;
+}
+
+CLI::App& AddDiffCommand(CLI::App& app, CallFlags& call, DiffFlags& flags) {
+  CLI::App& command = AddCallCommand(
+      app, "diff", "Find the first module where two programs part", call);
+  command.add_option("other", flags.other, "The program to compare it with")
+      ->required();
+  command.add_option("--rtol", flags.rtol, "The relative tolerance")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--atol", flags.atol, "The absolute tolerance")
+      ->check(CLI::NonNegativeNumber);
+  command
+      .add_option("--module", flags.modules,
+                  "A class or path to compare, if not all. May be repeated")
+      ->allow_extra_args(false);
+  AddReportFlags(command, flags.report);
+  command.footer(
+      "The exit status is 0 if they agree, 1 if they part, and 2 on an error.");
   return command;
 }
 
@@ -165,6 +223,11 @@ int Main(int argc, char** argv) {
       ->check(CLI::Range(1, 100'000'000))
       ->capture_default_str();
 
+  AnalyzeFlags analyze_flags;
+  CLI::App& analyze = AddAnalyzeCommand(app, call_flags, analyze_flags);
+  DiffFlags diff_flags;
+  CLI::App& diff = AddDiffCommand(app, call_flags, diff_flags);
+
   PrintFlags print_flags;
   CLI::App& print = AddCommandOnProgram(app, "print", "Show a program as text",
                                         print_flags.program);
@@ -208,12 +271,14 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  if (diff) return Diff(call_flags, diff_flags);
   absl::Status status = capture     ? capture_model(capture_flags)
                         : opt       ? Opt(opt_flags)
                         : rewrite   ? Rewrite(rewrite_flags)
                         : run       ? Run(call_flags, outputs)
                         : bench     ? Bench(call_flags, warm_up_runs, runs)
                         : partition ? ListPieces(partition_flags)
+                        : analyze   ? Analyze(call_flags, analyze_flags)
                         : explain   ? Explain(explain_flags)
                         : print     ? Print(print_flags)
                                     : ListPasses();

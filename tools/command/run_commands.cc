@@ -7,15 +7,13 @@
 #include "ATen/ScalarOps.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "frontend/pt2/load.h"
-#include "ir/lists.h"
+#include "ir/checkpoint/binding.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/tree_forms.h"
 #include "runtime/module.h"
 #include "tools/command/call_inputs.h"
 #include "tools/command/commands.h"
-#include "tools/command/libraries.h"
 #include "tools/command/tensor_files.h"
 
 namespace wick::command {
@@ -28,31 +26,21 @@ struct PreparedCall {
   Values inputs;
 };
 
-c10::IValue OnDevice(const c10::IValue& input, const ir::Type& type,
-                     std::optional<c10::Device> device) {
-  if (input.isTensor() && type.is_tensor())
-    return input.toTensor().to(device.value_or(c10::Device(type.device())));
-  if (!input.isList() || type.kind() != ir::Type::Kind::kList) return input;
-  Values items;
-  for (const c10::IValue& item : input.toListRef())
-    items.push_back(OnDevice(item, type.elements()[0], device));
-  return ir::ListOf(items);
-}
-
 absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
-  ModuleOptions options{.threads = flags.threads};
-  if (!flags.device.empty()) options.device = c10::Device(flags.device);
-  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
-  WICK_ASSIGN_OR_RETURN(ir::Program program, LoadProgram(flags.program));
+  const ModuleOptions options = ModuleOptionsOf(flags);
+  WICK_ASSIGN_OR_RETURN(ir::Program program,
+                        LoadWithWeights(flags.program, flags));
+  WICK_RETURN_IF_ERROR(ir::RequireBound(program));
   WICK_ASSIGN_OR_RETURN(
       Module module,
       Module::Create(std::make_shared<ir::Program>(std::move(program)),
                      options));
-  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(module, flags));
-  WICK_ASSIGN_OR_RETURN(const std::vector<Port> ports,
-                        module.Inputs(flags.method));
-  for (size_t i = 0; i < inputs.size(); ++i)
-    inputs[i] = OnDevice(inputs[i], ports[i].type, options.device);
+  WICK_RETURN_IF_ERROR(module.Inputs(flags.method).status());
+  const ir::Program& loaded = module.program();
+  const ir::Method& method = flags.method.empty()
+                                 ? loaded.methods.front()
+                                 : *loaded.FindMethod(flags.method);
+  WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(loaded, method, flags));
   return PreparedCall{std::move(module), std::move(inputs)};
 }
 
