@@ -1,3 +1,4 @@
+#include "python/analysis_binding.h"
 #include "python/bindings.h"
 #include "python/diversion_binding.h"
 #include "python/editor_binding.h"
@@ -11,6 +12,7 @@ PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
+  wick::python::BindAnalysis(module);
   wick::python::BindGraph(module);
   wick::python::BindEditor(module);
   wick::python::BindLowering(module);

@@ -6,6 +6,7 @@ wick.load("model.wick")(*args, **kwargs)
 """
 
 from wick import graph
+from wick._analysis import Report, diff
 from wick._autowrap.scope import autowrap
 from wick._capture import capture
 from wick._compile import Compiled, compile
@@ -52,6 +53,7 @@ __all__ = [
     "Piece",
     "PipelineError",
     "Program",
+    "Report",
     "RoundToNearest",
     "SourceError",
     "autowrap",
@@ -60,6 +62,7 @@ __all__ = [
     "compile",
     "graph",
     "list_passes",
+    "diff",
     "load",
     "parameters_on_meta",
     "partition",
