@@ -2,6 +2,7 @@
 #include "python/diversion_binding.h"
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
+#include "python/picture_binding.h"
 #include "python/snapshot_binding.h"
 
 PYBIND11_MODULE(_C, module) {
@@ -10,6 +11,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindProgram(module);
   wick::python::BindGraph(module);
   wick::python::BindLowering(module);
+  wick::python::BindPictures(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindGradients(module);

@@ -357,6 +357,9 @@ class ModuleTree:
         self, site: int, operands: list[Any], results: list[Any], sizes: bool, /
     ) -> None: ...
 
+def draw(
+    program: Program, path: bytes, depth: int | None, module: str, method: str, /
+) -> None: ...
 def keys_of_backwards(program: Program, /) -> set[str]: ...
 def with_backwards(
     program: Program,

@@ -336,6 +336,25 @@ class Program:
         """Lists each branch, loop, guard, raise and Python call, with its line."""
         return _Text(self._native.explain().decode(errors="replace"))
 
+    def draw(
+        self,
+        path: StrPath = "model.svg",
+        *,
+        depth: int | None = None,
+        module: str | None = None,
+        method: str | None = None,
+    ) -> None:
+        """Writes a picture of the graph, in the format of the path's suffix.
+
+        Args:
+            path: `.html` is a page to explore, and `.dot` is Graphviz's input. Graphviz
+                itself is needed for `.svg`, `.png`, `.pdf` and its other formats.
+            depth: The levels of modules to unfold. By default, what stays readable.
+            module: A module's path or class, to draw only its first call.
+            method: The entry point to draw, if not the first.
+        """
+        _C.draw(self._native, os.fsencode(path), depth, module or "", method or "")
+
     def __str__(self) -> str:
         return self._native.text().decode(errors="replace")
 

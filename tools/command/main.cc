@@ -6,6 +6,7 @@
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
 #include "tools/command/commands.h"
+#include "tools/command/draw_command.h"
 #include "tools/command/rewrite_command.h"
 
 namespace wick::command {
@@ -174,6 +175,22 @@ int Main(int argc, char** argv) {
       explain_flags.program);
   AddLibraryFlag(explain, explain_flags.libraries);
 
+  DrawFlags draw_flags;
+  CLI::App& draw = AddCommandOnProgram(app, "draw", "Draw a program's graph",
+                                       draw_flags.program);
+  draw.add_option("-o,--output", draw_flags.output,
+                  "An .svg, .html, .dot, .png or .pdf file. By default, an "
+                  ".svg file named after the program");
+  draw.add_option("--depth", draw_flags.options.depth,
+                  "The levels of modules to unfold. By default, what stays "
+                  "readable")
+      ->check(CLI::NonNegativeNumber);
+  draw.add_option("--module", draw_flags.options.module,
+                  "A module's path or class, to draw only its first call");
+  draw.add_option("--method", draw_flags.options.method,
+                  "The method to draw, if not the program's first");
+  AddLibraryFlag(draw, draw_flags.libraries);
+
   app.add_subcommand("passes",
                      "List the pipelines, the passes and their options");
 
@@ -187,6 +204,7 @@ int Main(int argc, char** argv) {
                         : rewrite ? Rewrite(rewrite_flags)
                         : run     ? Run(call_flags, outputs)
                         : bench   ? Bench(call_flags, warm_up_runs, runs)
+                        : draw    ? DrawProgram(draw_flags)
                         : explain ? Explain(explain_flags)
                         : print   ? Print(print_flags)
                                   : ListPasses();
