@@ -19,25 +19,29 @@ class Residual(nn.Module):
 
     def forward(self, h: torch.Tensor) -> torch.Tensor:
         update: torch.Tensor = self.mix(self.norm(h))
-        return h - update
+        return h + update
 
 
 class Refiner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.short = nn.Linear(16, 64)
-        self.long = nn.Linear(16, 64)
+        self.embed = nn.Embedding(1000, 64)
+        self.mlp = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
         self.block = Residual()
 
-    def forward(self, x: torch.Tensor, steps: int) -> torch.Tensor:
-        h: torch.Tensor = self.short(x) if x.shape[1] < 8 else self.long(x)
-        for _ in range(steps):
-            h = self.block(h)
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        h: torch.Tensor = self.embed(tokens)
+        n = tokens.shape[1]
+        if n < 8:
+            h = self.mlp(h)
+        else:
+            for _ in range(n):
+                h = self.block(h)
         return h
 
 
 if __name__ == "__main__":
-    program = wick.capture(Refiner().eval(), (torch.randn(2, 5, 16), 3))
+    program = wick.capture(Refiner().eval(), (torch.randint(1000, (2, 5)),))
     for path in sys.argv[1:] or ["refiner.svg", "refiner.html"]:
         program.draw(path)
         print("wrote", path)

@@ -47,7 +47,7 @@ def start_firefox(home):
             "HOME": str(home),
             "TMPDIR": str(home),
             "PATH": os.defpath,
-            "LD_LIBRARY_PATH": os.environ["WICK_BROWSER_LIBRARIES"],
+            "LD_LIBRARY_PATH": f"{prefix}/lib",
             "MOZ_CRASHREPORTER_DISABLE": "1",
             "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1",
             "MOZ_HEADLESS_WIDTH": "1400",

@@ -34,17 +34,24 @@ class Picture:
         objects = graph["objects"]
         paths = [[] for _ in objects]
         for box in objects:
-            path = paths[box["_gvid"]] = [*paths[box["_gvid"]], _words(box)[0]]
+            path = paths[box["_gvid"]] = paths[box["_gvid"]] + _words(box)[:1]
             for inner in box.get("subgraphs", []) + box.get("nodes", []):
                 paths[inner] = path
-        names = ["/".join(path) for path in paths]
-        count = graph["_subgraph_cnt"]
-        self.groups, self.boxes = names[:count], names[count:]
-        self.words = {name: _words(box) for name, box in zip(names, objects)}
-        self.edges = {
-            (paths[edge["tail"]][-1], paths[edge["head"]][-1]): "".join(_words(edge))
-            for edge in graph.get("edges", [])
-        }
+        self.words = {"/".join(paths[x["_gvid"]]): _words(x) for x in objects if _words(x)}
+        drawn = [(x, "/".join(paths[x["_gvid"]])) for x in objects if _words(x)]
+        self.groups = [path for box, path in drawn if "nodes" in box]
+        self.boxes = [path for box, path in drawn if "nodes" not in box]
+
+        edges = [x for x in graph.get("edges", []) if x.get("style") != "invis"]
+        forks = {x["head"]: x for x in edges if not _words(objects[x["head"]])}
+        self.edges = {}
+        for edge in edges:
+            first = edge
+            while first["tail"] in forks:
+                first = forks[first["tail"]]
+            if edge["head"] not in forks:
+                ends = paths[first["tail"]][-1], paths[edge["head"]][-1]
+                self.edges[ends] = "".join(_words(first))
 
 
 def _words(part):
@@ -78,12 +85,12 @@ def test_nests_modules_branches_and_loops():
         "Net/branch/then/gate",
         "Net/branch/else/cos",
         f"{loop}/h",
-        f"{loop}/do/block/norm",
-        f"{loop}/do/block/add",
+        f"{loop}/block/norm",
+        f"{loop}/block/add",
         "Net/head/head.1",
         "output",
     } <= set(picture.boxes)
-    assert picture.words[f"{loop}/do/block"] == ["block", "Block"]
+    assert picture.words[f"{loop}/block"] == ["block", "Block"]
     assert {
         ("x", "embed"),
         ("embed", "mean"),
@@ -171,29 +178,34 @@ def test_shows_what_optimize_has_fused():
     assert Picture(fast).words["Sequential/0"] == ["0", "wick.convolution + relu"]
 
 
-def test_shows_state_checks_and_python_calls():
+def test_shows_the_test_of_a_while_loop():
+    def forward(x):
+        while x.max() > 1:
+            x = x / 2
+        return x
+
+    picture = Picture(wick.capture(module_of(forward), (torch.tensor([9.0]),)))
+    assert "Model/loop/do/div" in picture.boxes
+    assert {("gt", "while max(x) > 1"), ("div", "repeat")} <= set(picture.edges)
+
+
+def test_shows_state_and_checks():
     def forward(self, x):
-        assert x.shape[0] < 9
+        if x.shape[0] > 9:
+            raise ValueError("too long")
         self.total = self.total + x.sum()
-        return torch.from_numpy(np.sort(x.numpy()))
+        return x
 
     model = module_of(forward, total=torch.zeros(()))
-    picture = Picture(wick.capture(model, (torch.randn(3),), allow_python=True))
-    words = {word for words in picture.words.values() for word in words}
-    assert "Python call" in words
-    model = module_of(
-        lambda self, x: setattr(self, "total", self.total + x.sum()) or _checked(x),
-        total=torch.zeros(()),
-    )
     picture = Picture(wick.capture(model, (torch.randn(3),)))
     assert {("total", "add"), ("add", "total")} <= set(picture.edges)
-    assert "x.size(0) > 9" in picture.words["Model/raise ValueError"][1]
+    assert picture.words["Model/raise ValueError"][1] == "if x.size(0) > 9"
 
 
-def _checked(x):
-    if x.shape[0] > 9:
-        raise ValueError("too long")
-    return x
+def test_shows_python_calls():
+    model = module_of(lambda x: torch.from_numpy(np.sort(x.numpy())))
+    picture = Picture(wick.capture(model, (torch.randn(3),), allow_python=True))
+    assert ["Python call"] in [words[1:] for words in picture.words.values()]
 
 
 def test_draws_an_exported_program():

@@ -153,7 +153,7 @@ class Bundler {
     Box& repeat = diagram_.Add(
         box, Kind::kRepeat,
         first == last ? first : absl::StrCat(first, " … ", last),
-        absl::StrCat("the same, ", all.size() / period - 1, " more times"));
+        absl::StrCat(all.size() / period - 1, " more, built alike"));
     for (Box* child : all.subspan(period)) repeat.Adopt(*child);
     repeat.details.emplace_back(
         "Modules",

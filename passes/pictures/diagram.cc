@@ -43,7 +43,7 @@ std::vector<Box*> PreOrder(Box& box) {
 const char* NameOf(Box::Kind kind) {
   constexpr const char* kNames[] = {
       "input",    "output", "operation", "python", "state",
-      "check",    "test",   "carried",   "junction", "module",
+      "check",    "test",   "carried",   "junction", "fork", "module",
       "branch",   "loop",   "side",      "run",    "repeat"};
   static_assert(std::size(kNames) == static_cast<int>(Box::Kind::kRepeat) + 1);
   return kNames[static_cast<int>(kind)];

@@ -24,6 +24,7 @@ struct Box {
     kTest,      // The condition of a branch or a loop.
     kCarried,   // A variable at the start of a turn.
     kJunction,  // The end of a branch or of a turn.
+    kFork,      // Where an edge parts.
     kModule,    // One of a single operation has no children, but its `node`.
     kBranch,
     kLoop,

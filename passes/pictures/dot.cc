@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "passes/pictures/arrows.h"
 #include "passes/pictures/labels.h"
 #include "passes/pictures/text.h"
 
@@ -28,13 +28,16 @@ constexpr size_t kShapesPerEdge = 2;
 // Verdana is as wide as DejaVu Sans, so a viewer may use either.
 constexpr std::string_view kDefaults = R"(digraph model {
   graph [fontname="DejaVu Sans,Verdana,sans-serif" fontsize=11 tooltip=" "
-         compound=true newrank=true nodesep=0.3 ranksep=0.2 pad=0.15
-         labeljust=l bgcolor=white]
+         compound=true newrank=true nodesep=0.3 ranksep=0.22 pad=0.15
+         labeljust=r bgcolor=white]
   node [fontname="DejaVu Sans,Verdana,sans-serif" fontsize=11 shape=box
         style="rounded,filled" width=0.6 height=0.3 margin="0.14,0.04"]
   edge [fontname="DejaVu Sans,Verdana,sans-serif" fontsize=8 arrowsize=0.6
         color="#64748b" fontcolor="#64748b" tooltip=" "]
 )";
+
+// For an edge that only puts one node below another.
+constexpr std::string_view kUnseen = "style=invis weight=0";
 
 struct Style {
   std::string_view fill, line, ink, more = "";
@@ -134,39 +137,40 @@ std::string LabelOf(const Box& box) {
       "</font>");
   return absl::StrCat(
       R"(<table border="0" cellpadding="0" cellspacing="1"><tr><td)",
-      box.is_open ? R"( align="left">)" : ">", label, "</td></tr><tr><td",
-      box.is_open ? R"( align="left">)" : ">", subtitle, "</td></tr></table>");
-}
-
-// The box that stands for `box`: itself, or the outermost folded one around it.
-const Box* Shown(const Box* box) {
-  const Box* shown = box;
-  for (; box != nullptr; box = box->parent) {
-    if (!box->is_open) shown = box;
-  }
-  return shown;
+      box.is_open ? R"( align="right">)" : ">", label, "</td></tr><tr><td",
+      box.is_open ? R"( align="right">)" : ">", subtitle, "</td></tr></table>");
 }
 
 class Writer {
  public:
-  std::string Write(const Diagram& diagram) && {
-    for (const Box* box : diagram.top->children) WriteBox(*box, "  ");
-    WriteEdges(diagram.edges);
+  explicit Writer(Diagram& diagram)
+      : top_(*diagram.top), subject_(*diagram.subject), arrows_(MakeArrows(diagram)) {
+    for (const Arrow& arrow : arrows_) {
+      if (arrow.kind != Edge::Kind::kBack) {
+        sources_[arrow.to].push_back(arrow.from);
+      }
+    }
+  }
+
+  std::string Write() && {
+    for (const Box* box : top_.children) WriteBox(*box, "  ");
+    WriteRank("source", Kind::kInput);
+    WriteRank("sink", Kind::kOutput);
+    KeepBelowInputs();
+    for (const Arrow& arrow : arrows_) WriteArrow(arrow);
     return absl::StrCat(kDefaults, text_, "}\n");
   }
 
  private:
-  // The edges between two boxes that are shown.
-  struct Arrow {
-    const Box* from;
-    const Box* to;
-    Edge::Kind kind;
-    std::vector<std::string_view> shapes;
-  };
-
   void WriteBox(const Box& box, const std::string& indent) {
     const size_t id = ids_.size();
     ids_[&box] = id;
+    if (box.kind == Kind::kFork) {
+      absl::StrAppend(&text_, indent, "n", id,
+                      " [shape=point class=fork width=0.06 height=0.06 "
+                      "color=\"#64748b\" tooltip=\" \"]\n");
+      return;
+    }
     const Style style = box.is_open ? ClusterStyle(box) : NodeStyle(box);
     const std::string attributes = absl::StrFormat(
         R"(label=<%s> tooltip="%s" class="%s" fillcolor="%s" color="%s" )"
@@ -185,32 +189,39 @@ class Writer {
     absl::StrAppend(&text_, indent, "}\n");
   }
 
-  void WriteEdges(const std::vector<Edge>& edges) {
-    std::vector<Arrow> arrows;
-    absl::flat_hash_map<std::pair<const Box*, const Box*>, size_t> places;
-    for (const Edge& edge : edges) {
-      const Box* from = Shown(edge.from);
-      const Box* to = Shown(edge.to);
-      if (from == to) continue;
-      const auto [place, is_new] =
-          places.try_emplace({from, to}, arrows.size());
-      if (is_new) arrows.push_back({from, to, edge.kind, {}});
-      Arrow& arrow = arrows[place->second];
-      arrow.kind = std::min(arrow.kind, edge.kind);
-      if (!edge.shape.empty() &&
-          std::ranges::find(arrow.shapes, edge.shape) == arrow.shapes.end()) {
-        arrow.shapes.emplace_back(edge.shape);
+  void WriteRank(std::string_view rank, Kind kind) {
+    absl::StrAppend(&text_, "  { rank=", rank);
+    for (Box* box : top_.children) {
+      if (PreOrder(*box).back()->kind == kind) {
+        absl::StrAppend(&text_, " n", ids_.at(box));
       }
     }
-    // A value with several users shows its shape once, on the shortest way.
-    std::ranges::stable_sort(arrows, {}, [&](const Arrow& arrow) {
-      return ids_.at(arrow.to);
-    });
-    for (Arrow& arrow : arrows) {
-      std::erase_if(arrow.shapes, [&](std::string_view shape) {
-        return !labelled_.emplace(arrow.from, shape).second;
+    text_ += " }\n";
+  }
+
+  void WriteEdge(const Box* from, const Box* to, std::string_view attributes) {
+    absl::StrAppend(&text_, "  n", ids_.at(from), " -> n", ids_.at(to), " [",
+                    absl::StripLeadingAsciiWhitespace(attributes), "]\n");
+  }
+
+  // The nodes that nothing else in a cluster comes before.
+  std::vector<const Box*> StartsOf(const Box& cluster) {
+    std::vector<const Box*> starts = NodesIn(cluster);
+    std::erase_if(starts, [&](const Box* node) {
+      return std::ranges::any_of(sources_[node], [&](const Box* source) {
+        return cluster.Contains(*source);
       });
-      WriteArrow(arrow);
+    });
+    return starts;
+  }
+
+  void KeepBelowInputs() {
+    const Box* input = top_.children.front();
+    if (input == &subject_) return;
+    for (const Box* start : StartsOf(subject_)) {
+      const Box* box = start;
+      while (box != &subject_ && sources_[box].empty()) box = box->parent;
+      if (box == &subject_ && start != box) WriteEdge(input, start, kUnseen);
     }
   }
 
@@ -220,13 +231,23 @@ class Writer {
     std::string attributes;
     if (to->is_open) {
       absl::StrAppend(&attributes, " lhead=cluster_", ids_.at(to));
-      while (to->is_open) to = to->children.front();
+      const std::vector<const Box*> starts = StartsOf(*to);
+      to = starts.front();
+      // These keep all of the side below its test.
+      for (const Box* start : starts) {
+        if (start != to) WriteEdge(from, start, kUnseen);
+      }
     }
     if (arrow.kind == Edge::Kind::kBack) {
       // Written forwards, so that it does not turn the loop upside down.
       std::swap(from, to);
-      attributes += " dir=back weight=0 penwidth=1.4";
+      attributes += " dir=back penwidth=1.4";
     }
+    if (arrow.kind == Edge::Kind::kTensor &&
+        ids_.at(to) == ids_.at(from) + 1) {
+      attributes += " weight=8";  // A chain stays straight.
+    }
+    if (arrow.to->kind == Kind::kFork) attributes += " arrowhead=none";
     if (arrow.kind == Edge::Kind::kNumber) attributes += " style=dashed";
     if (arrow.kind >= Edge::Kind::kControl) {
       absl::StrAppend(&attributes, " color=\"", NodeStyle(*arrow.from).line,
@@ -237,22 +258,24 @@ class Writer {
       for (size_t i = 0; i < std::min(arrow.shapes.size(), kShapesPerEdge + 1);
            ++i) {
         absl::StrAppend(&attributes, "  ",
-                        Markup(i < kShapesPerEdge ? arrow.shapes[i] : "…"),
+                        i < kShapesPerEdge ? Markup(arrow.shapes[i]) : "…",
                         R"( <br align="left"/>)");
       }
       attributes += ">";
     }
-    absl::StrAppend(&text_, "  n", ids_.at(from), " -> n", ids_.at(to), " [",
-                    absl::StripLeadingAsciiWhitespace(attributes), "]\n");
+    WriteEdge(from, to, attributes);
   }
 
-  std::string text_;
+  const Box& top_;
+  const Box& subject_;
+  std::vector<Arrow> arrows_;
+  absl::flat_hash_map<const Box*, std::vector<const Box*>> sources_;
   absl::flat_hash_map<const Box*, size_t> ids_;
-  absl::flat_hash_set<std::pair<const Box*, std::string_view>> labelled_;
+  std::string text_;
 };
 
 }  // namespace
 
-std::string ToDot(const Diagram& diagram) { return Writer().Write(diagram); }
+std::string ToDot(Diagram diagram) { return Writer(diagram).Write(); }
 
 }  // namespace wick::pictures

@@ -9,7 +9,7 @@ namespace wick::pictures {
 
 // The open boxes as clusters and the others as nodes, in Graphviz's language.
 // It names source files without their folders.
-std::string ToDot(const Diagram& diagram);
+std::string ToDot(Diagram diagram);
 
 }  // namespace wick::pictures
 

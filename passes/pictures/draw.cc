@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -71,7 +72,7 @@ absl::StatusOr<std::string> RenderPicture(const ir::Program& program,
   pictures::Unfold(diagram, options.depth);
   pictures::AddCosts(flat, diagram);
   if (format == "html" || format == "htm") return pictures::ToPage(diagram);
-  std::string dot = pictures::ToDot(diagram);
+  std::string dot = pictures::ToDot(std::move(diagram));
   if (format == "dot" || format == "gv") return dot;
   return pictures::RunGraphviz(dot, format);
 }

@@ -39,9 +39,12 @@ std::vector<std::string> EdgesOf(std::string_view text) {
     const std::vector<std::string_view> words =
         absl::StrSplit(line, ' ', absl::SkipEmpty());
     if (words.size() < 3) continue;
-    if (words[1] == "->") {
-      edges.push_back(
-          absl::StrCat(titles.at(words[0]), " > ", titles.at(words[2])));
+    if (words[1] == "->" && line.find("invis") == line.npos) {
+      const std::string_view from = titles.at(words[0]);
+      // A fork has no title, and stands for what leads to it.
+      if (!titles.try_emplace(words[2], from).second) {
+        edges.push_back(absl::StrCat(from, " > ", titles.at(words[2])));
+      }
     } else if (words[1].starts_with("[label")) {
       const std::string_view tip = Between(line, "tooltip=\"", "\"");
       titles[words[0]] = tip.substr(0, tip.find("\\n"));

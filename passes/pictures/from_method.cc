@@ -23,6 +23,8 @@ using Kind = Box::Kind;
 
 // With more variables than this, a loop shows them as one.
 constexpr size_t kMaxCarried = 4;
+// The title of a loop that is no `for` statement.
+constexpr const char* kPlainLoop = "loop";
 
 // The side of an `if` that only raises, if the other does nothing at all.
 std::optional<size_t> SideThatAsserts(const ir::Node& branch) {
@@ -40,13 +42,13 @@ std::optional<size_t> SideThatAsserts(const ir::Node& branch) {
 }
 
 std::string LoopTitle(const ir::Node& loop) {
-  if (loop.origin.location == nullptr) return "loop";
+  if (loop.origin.location == nullptr) return kPlainLoop;
   const std::string_view line =
       absl::StripAsciiWhitespace(loop.origin.location->text);
   const size_t end = line.rfind(':', line.find('#'));
   return line.starts_with("for ") && end != line.npos
              ? std::string(line.substr(0, end))
-             : "loop";
+             : kPlainLoop;
 }
 
 class Builder {
@@ -252,17 +254,20 @@ class Builder {
     const std::vector<Box*> carried = AddCarried(node, loop);
     AddRegion(node.region(0), call, loop);
     Box* body = &loop;
+    std::vector<Source> limits;
     if (!node.region(0).always_raises()) {
       const ir::Operand& condition = node.region(0).yield().operand(0);
       loop.details.emplace_back("While", ir::Describe(condition));
-      // The title of a plain `for` says it all.
-      if (loop.title == "loop" || !sources_.Of(condition).empty()) {
+      if (loop.title == kPlainLoop) {
         body = &AddSide("do", AddTest("while ", condition, loop));
+      } else {  // The title says it better than a counter's test would.
+        limits = sources_.Of(condition);
       }
     }
     AddRegion(node.region(1), call, *body);
     Box& end = diagram_.Add(loop, Kind::kJunction, "repeat");
     Connect(sources_.Of(node.region(1).yield().operands()), end);
+    Connect(limits, end);
     for (Box* variable : carried) {
       diagram_.edges.push_back({Edge::Kind::kBack, &end, variable, ""});
     }

@@ -44,7 +44,9 @@ const ir::Value* BaseOf(const ir::Value& value) {
   const ir::OperatorSchema* schema = ir::FindOperator(node->name());
   const bool is_view = schema != nullptr && !schema->arguments.empty() &&
                        schema->arguments[0].is_aliased;
-  return is_view ? node->operand(0).value() : nullptr;
+  const ir::Value* base = is_view ? node->operand(0).value() : nullptr;
+  // A cast is declared a view, for when it changes nothing.
+  return base && base->type().dtype() == value.type().dtype() ? base : nullptr;
 }
 
 }  // namespace

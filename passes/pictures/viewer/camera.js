@@ -51,12 +51,12 @@ class Camera {
     this.pan(0, 0);
   }
 
-  // Centres an item's title, unless it is in sight and legible already.
-  show(item) {
+  // Centres an item at a legible size. If it is in sight, it only moves on demand.
+  show(item, always = false) {
     const { width, height } = this.view;
-    if (this.scale < 0.5) this.zoom(1 / this.scale);
+    if (this.scale < (always ? 1 : 0.5)) this.zoom(1 / this.scale);
     const offset = (start, length, room) =>
-      start >= Camera.MARGIN && start + length <= room - Camera.MARGIN ? 0 : (room - length) / 2 - start;
+      !always && start >= Camera.MARGIN && start + length <= room - Camera.MARGIN ? 0 : (room - length) / 2 - start;
     this.pan(
       offset(this.x + item.left * this.scale, Math.min(item.frameWidth * this.scale, width * 0.8), width),
       offset(this.y + item.top * this.scale, Math.min(item.frameHeight * this.scale, height * 0.6), height),

@@ -13,6 +13,7 @@ function layOutInRanks(items, links) {
   addLanes(ranks, links);
   orderRanks(ranks);
   placeAcross(ranks);
+  straightenLanes(ranks);
   placeDown(ranks);
   return ranks;
 }
@@ -135,6 +136,30 @@ function placeAcross(ranks) {
       settle(rank, rank.map((item) => wishOf(item, side, otherSide, round > 0)));
     });
   });
+}
+
+// Moves each run of lanes, as one line, as near to its ends as there is room.
+function straightenLanes(ranks) {
+  const laneAmong = (neighbours) => neighbours.find(({ item }) => item.isLane)?.item;
+  const runs = [];
+  for (const first of ranks.flat().filter((item) => item.isLane && !laneAmong(item.above))) {
+    const run = [];
+    for (let lane = first; lane; lane = laneAmong(lane.below)) run.push(lane);
+    runs.push(run);
+  }
+  runs.sort((a, b) => a[0].x - b[0].x);
+  for (const run of [...runs, ...[...runs].reverse(), ...runs]) {
+    let [low, high] = [-Infinity, Infinity];
+    for (const { rank, place } of run) {
+      const [left, right] = [ranks[rank][place - 1], ranks[rank][place + 1]];
+      if (left) low = Math.max(low, left.x + left.width + LANE_GAP);
+      if (right) high = Math.min(high, right.x - LANE_GAP);
+    }
+    const ends = run[0].above.length ? run[0].above : run.find((lane) => lane.below.some(({ item }) => !item.isLane))?.below;
+    const wishes = ends?.filter(({ item }) => !item.isLane).map(({ item, other }) => item.x + other);
+    if (!wishes || low > high + 0.01) continue;
+    for (const lane of run) lane.x = Math.min(Math.max(mean(wishes), low), high);
+  }
 }
 
 // Links bend only between ranks, so they never cut through an item.

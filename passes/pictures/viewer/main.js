@@ -67,7 +67,8 @@ function showHit(index) {
   openedForHit = hit ? [...ancestorsOf(hit)].filter((box) => !box.open) : [];
   for (const box of openedForHit) box.open = true;
   redraw();
-  goTo(hit ?? selected);
+  if (hit) select(hit);
+  camera.show(layout.items.get(selected), Boolean(hit));
   const searching = byId("search").value.trim();
   byId("count").textContent = hit ? `${currentHit + 1} of ${hits.length}` : searching ? "No match" : "";
   listHits(byId("hits"), hits, currentHit, showHit);

@@ -56,7 +56,7 @@ function newItem(box) {
     shapes: new Set(),
     isFirst: box.kind === "carried",
     isLast: box.kind === "junction",
-    keepsOrder: ["side", "input", "output"].includes(box.kind),
+    keepsOrder: box.kind === "side",
     entries: new Map(),
     exits: new Map(),
     links: new Map(),
@@ -166,10 +166,10 @@ function spreadArrowheads(links) {
   }
   for (const [to, arriving] of byTarget) {
     arriving.sort((a, b) => startOf(a) - startOf(b));
-    const step = Math.min(16, (to.frameWidth - 16) / arriving.length);
-    // The one that comes straight down stays so, if the others leave it room.
+    // One that comes straight down stays so.
     const straight = arriving.findIndex((link) => Math.abs(startOf(link) - to.x - link.toX) < 1);
-    const middle = straight >= 0 && arriving.length <= 2 ? straight : (arriving.length - 1) / 2;
+    const middle = straight >= 0 ? straight : (arriving.length - 1) / 2;
+    const step = Math.min(16, (to.frameWidth / 2 - 8) / Math.max(middle, arriving.length - 1 - middle));
     arriving.forEach((link, i) => {
       link.toX = to.box.open
         ? Math.min(Math.max(startOf(link) - to.x, 30), to.frameWidth - 30)
