@@ -2,8 +2,10 @@
 #include "python/diversion_binding.h"
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
+#include "python/partition_binding.h"
 #include "python/picture_binding.h"
 #include "python/snapshot_binding.h"
+#include "python/weights_binding.h"
 
 PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
@@ -11,10 +13,12 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindProgram(module);
   wick::python::BindGraph(module);
   wick::python::BindLowering(module);
+  wick::python::BindPartition(module);
   wick::python::BindPictures(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindGradients(module);
+  wick::python::BindWeights(module);
   wick::python::BindSource(module);
   wick::python::BindTree(module);
   wick::python::BindRecorder(module);

@@ -11,7 +11,7 @@ import wick
 
 # Each is special to DOT, to Graphviz's labels, to XML, to HTML or to JSON.
 ODD_NAMES = [
-    "say \"hi\" it's",
+    'say "hi" it\'s',
     "back\\slash \\N\\G\\n\\",
     "</script><script>window['ran']=1</script>",
     "<!--<script>",

@@ -37,7 +37,9 @@ class Picture:
             path = paths[box["_gvid"]] = paths[box["_gvid"]] + _words(box)[:1]
             for inner in box.get("subgraphs", []) + box.get("nodes", []):
                 paths[inner] = path
-        self.words = {"/".join(paths[x["_gvid"]]): _words(x) for x in objects if _words(x)}
+        self.words = {
+            "/".join(paths[x["_gvid"]]): _words(x) for x in objects if _words(x)
+        }
         drawn = [(x, "/".join(paths[x["_gvid"]])) for x in objects if _words(x)]
         self.groups = [path for box, path in drawn if "nodes" in box]
         self.boxes = [path for box, path in drawn if "nodes" not in box]

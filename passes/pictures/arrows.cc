@@ -1,6 +1,7 @@
 #include "passes/pictures/arrows.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -8,6 +9,8 @@
 
 namespace wick::pictures {
 namespace {
+
+constexpr size_t kMostLines = 6;
 
 // The box that stands for `box`: itself, or the outermost folded one around it.
 Box* Shown(Box* box) {
@@ -37,7 +40,8 @@ std::vector<std::vector<Arrow>> MergeEdges(const std::vector<Edge>& edges) {
     if (is_new) fans.emplace_back();
     std::vector<Arrow>& fan = fans[place->second];
     auto arrow = std::ranges::find(fan, to, &Arrow::to);
-    if (arrow == fan.end()) arrow = fan.insert(arrow, {edge.kind, from, to, {}});
+    if (arrow == fan.end())
+      arrow = fan.insert(arrow, {edge.kind, from, to, {}});
     if (edge.kind == Edge::Kind::kTensor) arrow->kind = edge.kind;
     AddShape(edge.shape, *arrow);
   }
@@ -51,13 +55,34 @@ Box* EnteredBy(const Arrow& arrow) {
   return box;
 }
 
+// Has arrows with one start go together as far as a new fork in `around`.
+void AddTrunk(std::span<Arrow> fan, Box& around, Diagram& diagram,
+              std::vector<Arrow>& arrows) {
+  Box& fork = diagram.Add(around, Box::Kind::kFork, "");
+  Arrow trunk = {Edge::Kind::kNumber, fan.front().from, &fork, {}};
+  for (Arrow& arrow : fan) {
+    if (arrow.kind == Edge::Kind::kTensor) trunk.kind = arrow.kind;
+    for (const std::string& shape : arrow.shapes) AddShape(shape, trunk);
+    arrow.from = &fork;
+  }
+  arrows.push_back(std::move(trunk));
+}
+
 // Appends `fan`, whose arrows have one start, to `arrows`.
 void AddFan(std::vector<Arrow> fan, Diagram& diagram,
             std::vector<Arrow>& arrows) {
+  absl::flat_hash_set<const Box*> users;
+  for (const Arrow& arrow : fan) users.insert(EnteredBy(arrow));
   while (!fan.empty()) {
     const Box* entered = EnteredBy(fan.front());
     const auto others = std::ranges::stable_partition(
         fan, [&](const Arrow& arrow) { return entered->Contains(*arrow.to); });
+    // One line passes all users, where each would have a long one of its own.
+    if (users.size() > kMostLines && !others.empty() &&
+        entered->kind != Box::Kind::kOutput &&
+        fan.front().kind != Edge::Kind::kBack) {
+      AddTrunk(fan, *entered->parent, diagram, arrows);
+    }
     std::vector<Arrow> group(fan.begin(), others.begin());
     fan.erase(fan.begin(), others.begin());
     if (group.size() == 1) {
@@ -68,14 +93,7 @@ void AddFan(std::vector<Arrow> fan, Diagram& diagram,
     for (const Arrow& arrow : group) {
       while (!around->Contains(*arrow.to)) around = around->parent;
     }
-    Box& fork = diagram.Add(*around, Box::Kind::kFork, "");
-    Arrow trunk = {Edge::Kind::kNumber, group.front().from, &fork, {}};
-    for (Arrow& arrow : group) {
-      if (arrow.kind == Edge::Kind::kTensor) trunk.kind = arrow.kind;
-      for (const std::string& shape : arrow.shapes) AddShape(shape, trunk);
-      arrow.from = &fork;
-    }
-    arrows.push_back(std::move(trunk));
+    AddTrunk(group, *around, diagram, arrows);
     AddFan(std::move(group), diagram, arrows);
   }
 }
@@ -85,7 +103,8 @@ void AddFan(std::vector<Arrow> fan, Diagram& diagram,
 void DropRepeatedShapes(std::vector<Arrow>& arrows) {
   absl::flat_hash_map<const Box*, absl::flat_hash_set<std::string>> known;
   for (const Arrow& arrow : arrows) {
-    if (arrow.kind == Edge::Kind::kTensor || arrow.to->kind == Box::Kind::kFork) {
+    if (arrow.kind == Edge::Kind::kTensor ||
+        arrow.to->kind == Box::Kind::kFork) {
       known[arrow.to].insert(arrow.shapes.begin(), arrow.shapes.end());
     }
   }

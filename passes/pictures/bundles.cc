@@ -81,17 +81,16 @@ class Bundler {
       auto end = begin;
       size_t count = 0;
       for (; end != children.end() && belongs(**end); ++end) {
-        count += std::ranges::count_if(PreOrder(**end), [&](const Box* inner) {
-          return belongs(*inner);
-        });
+        count += std::ranges::count_if(
+            PreOrder(**end), [&](const Box* inner) { return belongs(*inner); });
       }
       if (end == begin) ++end;
       const Boxes run(begin, end);
-      Box& parent = count < kShortestRun
-                        ? box
-                        : diagram_.Add(box, Kind::kRun,
-                                       absl::StrCat(count, " ", plural),
-                                       FunctionsOf(run));
+      Box& parent =
+          count < kShortestRun
+              ? box
+              : diagram_.Add(box, Kind::kRun, absl::StrCat(count, " ", plural),
+                             FunctionsOf(run));
       for (Box* child : run) parent.Adopt(*child);
       begin = end;
     }

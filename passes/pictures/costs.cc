@@ -95,7 +95,8 @@ class Accountant {
     }
     const size_t before = details.size();
     if (!cost.flops.products.is_zero()) {
-      details.emplace_back("FLOPs", Spell(cost.flops.products) + " in products");
+      details.emplace_back("FLOPs",
+                           Spell(cost.flops.products) + " in products");
     }
     if (!cost.flops.other.is_zero()) {
       details.emplace_back("FLOPs", Spell(cost.flops.other) + " elementwise");
@@ -108,9 +109,10 @@ class Accountant {
     }
     if (cost.uncounted > 0) {
       details.emplace_back(
-          "FLOPs", box.children.empty()
-                       ? "not counted"
-                       : absl::StrCat("operators not counted: ", cost.uncounted));
+          "FLOPs",
+          box.children.empty()
+              ? "not counted"
+              : absl::StrCat("operators not counted: ", cost.uncounted));
     } else if (details.size() == before && box.node != nullptr) {
       details.emplace_back("FLOPs", "0");
     }

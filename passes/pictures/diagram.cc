@@ -42,9 +42,9 @@ std::vector<Box*> PreOrder(Box& box) {
 
 const char* NameOf(Box::Kind kind) {
   constexpr const char* kNames[] = {
-      "input",    "output", "operation", "python", "state",
-      "check",    "test",   "carried",   "junction", "fork", "module",
-      "branch",   "loop",   "side",      "run",    "repeat"};
+      "input", "output",  "operation", "python", "state",  "check",
+      "test",  "carried", "junction",  "fork",   "module", "branch",
+      "loop",  "side",    "run",       "repeat"};
   static_assert(std::size(kNames) == static_cast<int>(Box::Kind::kRepeat) + 1);
   return kNames[static_cast<int>(kind)];
 }

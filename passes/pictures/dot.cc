@@ -24,6 +24,7 @@ constexpr size_t kLabelLength = 44;
 constexpr size_t kTipLength = 400;
 constexpr size_t kTipLines = 16;
 constexpr size_t kShapesPerEdge = 2;
+constexpr size_t kMostStarts = 6;
 
 // Verdana is as wide as DejaVu Sans, so a viewer may use either.
 constexpr std::string_view kDefaults = R"(digraph model {
@@ -36,6 +37,10 @@ constexpr std::string_view kDefaults = R"(digraph model {
         color="#64748b" fontcolor="#64748b" tooltip=" "]
 )";
 
+// Graphviz would spend minutes on polishing a large picture.
+constexpr size_t kManyBoxes = 1000;
+constexpr std::string_view kHaste =
+    "  graph [nslimit=0.5 nslimit1=2 mclimit=0.25]\n";
 // For an edge that only puts one node below another.
 constexpr std::string_view kUnseen = "style=invis weight=0";
 
@@ -132,9 +137,9 @@ std::string LabelOf(const Box& box) {
     label = absl::StrCat("<b>", label, "</b>");
   }
   if (box.subtitle.empty()) return label;
-  const std::string subtitle = absl::StrCat(
-      R"(<font point-size="9" color="#5b6b82">)", Markup(box.subtitle),
-      "</font>");
+  const std::string subtitle =
+      absl::StrCat(R"(<font point-size="9" color="#5b6b82">)",
+                   Markup(box.subtitle), "</font>");
   return absl::StrCat(
       R"(<table border="0" cellpadding="0" cellspacing="1"><tr><td)",
       box.is_open ? R"( align="right">)" : ">", label, "</td></tr><tr><td",
@@ -144,7 +149,9 @@ std::string LabelOf(const Box& box) {
 class Writer {
  public:
   explicit Writer(Diagram& diagram)
-      : top_(*diagram.top), subject_(*diagram.subject), arrows_(MakeArrows(diagram)) {
+      : top_(*diagram.top),
+        subject_(*diagram.subject),
+        arrows_(MakeArrows(diagram)) {
     for (const Arrow& arrow : arrows_) {
       if (arrow.kind != Edge::Kind::kBack) {
         sources_[arrow.to].push_back(arrow.from);
@@ -158,7 +165,8 @@ class Writer {
     WriteRank("sink", Kind::kOutput);
     KeepBelowInputs();
     for (const Arrow& arrow : arrows_) WriteArrow(arrow);
-    return absl::StrCat(kDefaults, text_, "}\n");
+    return absl::StrCat(kDefaults, ids_.size() > kManyBoxes ? kHaste : "",
+                        text_, "}\n");
   }
 
  private:
@@ -204,7 +212,8 @@ class Writer {
                     absl::StripLeadingAsciiWhitespace(attributes), "]\n");
   }
 
-  // The nodes that nothing else in a cluster comes before.
+  // The first nodes that nothing else in a cluster comes before. Later ones
+  // sink towards their users anyway.
   std::vector<const Box*> StartsOf(const Box& cluster) {
     std::vector<const Box*> starts = NodesIn(cluster);
     std::erase_if(starts, [&](const Box* node) {
@@ -212,6 +221,7 @@ class Writer {
         return cluster.Contains(*source);
       });
     });
+    starts.resize(std::min(starts.size(), kMostStarts));
     return starts;
   }
 
@@ -243,8 +253,7 @@ class Writer {
       std::swap(from, to);
       attributes += " dir=back penwidth=1.4";
     }
-    if (arrow.kind == Edge::Kind::kTensor &&
-        ids_.at(to) == ids_.at(from) + 1) {
+    if (arrow.kind == Edge::Kind::kTensor && ids_.at(to) == ids_.at(from) + 1) {
       attributes += " weight=8";  // A chain stays straight.
     }
     if (arrow.to->kind == Kind::kFork) attributes += " arrowhead=none";

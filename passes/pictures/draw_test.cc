@@ -92,8 +92,7 @@ TEST(DrawTest, LeadsAWriteThroughAViewToLaterReaders) {
 }
 
 TEST(DrawTest, KeepsAWriteOnOneSideFromTheOther) {
-  EXPECT_THAT(
-      EdgesOf(R"(
+  EXPECT_THAT(EdgesOf(R"(
     func @f(%x: f32[4], %flag: bool) -> f32[4] {
       if %flag {
         %same: f32[4] = aten.zero_.default(%x)
@@ -104,9 +103,9 @@ TEST(DrawTest, KeepsAWriteOnOneSideFromTheOther) {
       }
       return %x
     })"),
-      UnorderedElementsAre("flag > if flag", "if flag > zero_", "if flag > neg",
-                           "x > zero_", "x > neg", "zero_ > output",
-                           "x > output"));
+              UnorderedElementsAre("flag > if flag", "if flag > zero_",
+                                   "if flag > neg", "x > zero_", "x > neg",
+                                   "zero_ > output", "x > output"));
 }
 
 TEST(DrawTest, DrawsTheNodesOfCalledFunctions) {

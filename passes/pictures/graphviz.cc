@@ -48,9 +48,8 @@ absl::StatusOr<Streams> OpenStreams(std::string_view input) {
 absl::StatusOr<std::string> ReadBack(const File& file) {
   std::string contents;
   char buffer[1 << 14];
-  while (const ssize_t count =
-             pread(fileno(file.get()), buffer, sizeof buffer,
-                   static_cast<off_t>(contents.size()))) {
+  while (const ssize_t count = pread(fileno(file.get()), buffer, sizeof buffer,
+                                     static_cast<off_t>(contents.size()))) {
     if (count > 0) {
       contents.append(buffer, count);
     } else if (errno != EINTR) {
@@ -110,9 +109,9 @@ absl::StatusOr<std::string> RunGraphviz(std::string_view dot,
                         ReadBack(streams[STDERR_FILENO]));
   const std::string_view complaint = absl::StripAsciiWhitespace(errors);
   if (absl::StrContains(complaint, "not recognized")) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "wick writes html and dot, and Graphviz has no format '", format,
-        "': ", complaint));
+    return absl::InvalidArgumentError(
+        absl::StrCat("wick writes html and dot, and Graphviz has no format '",
+                     format, "': ", complaint));
   }
   return absl::FailedPreconditionError(absl::StrCat(
       "Graphviz made no picture, and ended with ",

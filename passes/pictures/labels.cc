@@ -73,9 +73,9 @@ void NoteOperands(const ir::Node& node, Box& box) {
                                ? &schema->arguments[i]
                                : nullptr;
     if (argument != nullptr && argument->default_value == operand) continue;
-    box.details.emplace_back(
-        "Arguments", absl::StrCat(argument ? argument->name + ": " : "",
-                                  OperandLabel(operand)));
+    box.details.emplace_back("Arguments",
+                             absl::StrCat(argument ? argument->name + ": " : "",
+                                          OperandLabel(operand)));
   }
 }
 
@@ -179,7 +179,8 @@ void NoteMetadata(const ir::Metadata& metadata, Box& box) {
   for (const auto& [key, value] : metadata) {
     const auto* text = value.As<std::string>();
     box.details.emplace_back(
-        "Metadata", absl::StrCat(absl::StripPrefix(key, ir::kUserKey), ": ", text ? *text : value.ToString()));
+        "Metadata", absl::StrCat(absl::StripPrefix(key, ir::kUserKey), ": ",
+                                 text ? *text : value.ToString()));
   }
 }
 

@@ -95,9 +95,8 @@ void MergeSingleOperations(Box& box) {
     }
     // Edges refer to the operation's box, so that is the one to keep.
     const bool is_plain = only.node->name().starts_with("aten.");
-    only.subtitle = is_plain && !module.subtitle.empty()
-                        ? module.subtitle
-                        : only.title;
+    only.subtitle =
+        is_plain && !module.subtitle.empty() ? module.subtitle : only.title;
     only.kind = Box::Kind::kModule;
     only.title = module.title;
     only.path = module.path;

@@ -25,12 +25,12 @@ class Texts {
     const auto [entry, is_new] = places_.try_emplace(text, next);
     // Without a `<`, nothing can end the script element or open a comment.
     if (is_new) {
-      literals_.push_back(absl::StrCat(
-          "\"",
-          absl::StrReplaceAll(
-              Visible(text, kLongestText),
-              {{"\\", "\\\\"}, {"\"", "\\\""}, {"<", "\\u003c"}}),
-          "\""));
+      literals_.push_back(
+          absl::StrCat("\"",
+                       absl::StrReplaceAll(
+                           Visible(text, kLongestText),
+                           {{"\\", "\\\\"}, {"\"", "\\\""}, {"<", "\\u003c"}}),
+                       "\""));
     }
     return entry->second;
   }
@@ -77,9 +77,9 @@ std::string ToPage(const Diagram& diagram) {
     for (const auto& [name, value] : box->details) {
       details.insert(details.end(), {texts.Add(name), texts.Add(value)});
     }
-    boxes.push_back(Array<std::string>(
-        {absl::StrJoin(row, ","), Array(details),
-         Array(SourceRow(box->location.get(), texts))}));
+    boxes.push_back(
+        Array<std::string>({absl::StrJoin(row, ","), Array(details),
+                            Array(SourceRow(box->location.get(), texts))}));
   }
   std::vector<std::string> edges;
   edges.reserve(diagram.edges.size());
