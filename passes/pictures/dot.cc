@@ -40,7 +40,7 @@ constexpr std::string_view kDefaults = R"(digraph model {
 // Graphviz would spend minutes on polishing a large picture.
 constexpr size_t kManyBoxes = 1000;
 constexpr std::string_view kHaste =
-    "  graph [nslimit=0.5 nslimit1=2 mclimit=0.25]\n";
+    "  graph [nslimit=0.5 nslimit1=2 mclimit=0.25 splines=line]\n";
 // For an edge that only puts one node below another.
 constexpr std::string_view kUnseen = "style=invis weight=0";
 
