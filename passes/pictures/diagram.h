@@ -73,7 +73,7 @@ struct Edge {
 class Diagram {
  public:
   Diagram() = default;
-  Diagram(Diagram&&) = default;
+  Diagram(Diagram&&) noexcept = default;
 
   // A box that belongs to the diagram, but has no parent yet.
   Box& New(Box::Kind kind, std::string title, std::string subtitle = "");

@@ -14,6 +14,7 @@ function layOutInRanks(items, links) {
   orderRanks(ranks);
   placeAcross(ranks);
   straightenLanes(ranks);
+  alignExit(ranks);
   placeDown(ranks);
   return ranks;
 }
@@ -140,26 +141,39 @@ function placeAcross(ranks) {
 
 // Moves each run of lanes, as one line, as near to its ends as there is room.
 function straightenLanes(ranks) {
-  const laneAmong = (neighbours) => neighbours.find(({ item }) => item.isLane)?.item;
+  const realAmong = (neighbours) => neighbours.filter(({ item }) => !item.isLane);
+  // A port that feeds an item directly stays above that item.
+  const goesOn = (lane) => !(lane.isEntry && realAmong(lane.below).length);
+  const next = (lane) => goesOn(lane) && lane.below.find(({ item }) => item.isLane)?.item;
   const runs = [];
-  for (const first of ranks.flat().filter((item) => item.isLane && !laneAmong(item.above))) {
-    const run = [];
-    for (let lane = first; lane; lane = laneAmong(lane.below)) run.push(lane);
-    runs.push(run);
+  for (const first of ranks.flat()) {
+    if (!first.isLane || first.above.some(({ item }) => item.isLane && goesOn(item))) continue;
+    const lanes = [];
+    for (let lane = first; lane; lane = next(lane)) lanes.push(lane);
+    const ends = [first.above, ...lanes.map((lane) => realAmong(lane.below))].find((some) => some.length);
+    if (ends) runs.push({ lanes, ends });
   }
-  runs.sort((a, b) => a[0].x - b[0].x);
-  for (const run of [...runs, ...[...runs].reverse(), ...runs]) {
+  runs.sort((a, b) => a.lanes[0].x - b.lanes[0].x);
+  for (const { lanes, ends } of [...runs, ...[...runs].reverse(), ...runs]) {
     let [low, high] = [-Infinity, Infinity];
-    for (const { rank, place } of run) {
+    for (const { rank, place } of lanes) {
       const [left, right] = [ranks[rank][place - 1], ranks[rank][place + 1]];
       if (left) low = Math.max(low, left.x + left.width + LANE_GAP);
       if (right) high = Math.min(high, right.x - LANE_GAP);
     }
-    const ends = run[0].above.length ? run[0].above : run.find((lane) => lane.below.some(({ item }) => !item.isLane))?.below;
-    const wishes = ends?.filter(({ item }) => !item.isLane).map(({ item, other }) => item.x + other);
-    if (!wishes || low > high + 0.01) continue;
-    for (const lane of run) lane.x = Math.min(Math.max(mean(wishes), low), high);
+    if (low > high + 0.01) continue;
+    const wish = mean(ends.map(({ item, other }) => item.x + other));
+    for (const lane of lanes) lane.x = Math.min(Math.max(wish, low), high);
   }
+}
+
+// A lone exit lies below the nearest entry that feeds an item. Otherwise a chain
+// of such graphs would drift sideways.
+function alignExit(ranks) {
+  const [exit, ...others] = ranks.at(-1);
+  const entries = ranks[0].filter((entry) => entry.below.some(({ item }) => !item.isLane));
+  if (!exit || others.length || !entries.length) return;
+  exit.x = entries.map(({ x }) => x).sort((a, b) => Math.abs(a - exit.x) - Math.abs(b - exit.x))[0];
 }
 
 // Links bend only between ranks, so they never cut through an item.

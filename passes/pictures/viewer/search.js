@@ -24,10 +24,11 @@ function wordsOf(box) {
   const details = box.details.filter(([name]) => NAMING_DETAILS.includes(name));
   // A bundle only borrows its words from what it holds.
   const own = ["run", "repeat"].includes(box.kind) ? [] : [box.title, box.subtitle];
-  const { file, line, parts } = box.source ?? {};
+  const { file, line, name, parts } = box.source ?? {};
+  const source = file && !box.children.length ? `${file.split("/").at(-1)}:${line} ${name} ${parts.join("")}` : "";
   return {
-    names: [...own, ...details.map(([, value]) => value)].map((name) => name.toLowerCase()),
-    line: file && !box.children.length ? `${file.split("/").at(-1)}:${line} ${parts.join("")}`.toLowerCase() : "",
+    names: [...own, ...details.map(([, value]) => value)].map((text) => text.toLowerCase()),
+    line: source.toLowerCase(),
   };
 }
 
