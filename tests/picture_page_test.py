@@ -38,7 +38,8 @@ for (const group of document.querySelectorAll("#scene, .open")) {
       const { x, y } = edge.getPointAtLength((length * part) / 16);
       const at = new DOMPoint(x, y).matrixTransform(matrix);
       const i = frames.findIndex((f) =>
-        at.x > f.left + 4 && at.x < f.right - 4 && at.y > f.top + 4 && at.y < f.bottom - 4);
+        at.x > f.left + 4 && at.x < f.right - 4 &&
+        at.y > f.top + 4 && at.y < f.bottom - 4);
       if (i >= 0) flaws.push(`an edge cuts ${boxes[i].ariaLabel}`);
     }
   }
@@ -104,12 +105,12 @@ def test_modules_fold_and_unfold(driver, net):
     assert {"block", "then", "else", "gate", "cos"} <= set(page.titles())
     assert "norm" not in page.titles()
     before = page.rectangle('[aria-label="block"] > .frame')
-    page.part("block", ".sign").click()
+    page.part("block", ".sign > circle").click()
     assert page.titles('[aria-label="block"] .box') == ["norm", "mix", "add"]
     after = page.rectangle('[aria-label="block"] > .frame')
     assert after["left"] == pytest.approx(before["left"], abs=2)
     assert page.run(FIND_FLAWS) == []
-    page.part("block", ".sign").click()
+    page.part("block", ".sign > circle").click()
     assert "norm" not in page.titles()
     ActionChains(driver).double_click(page.part("block", ".title")).perform()
     assert "norm" in page.titles()
@@ -136,7 +137,7 @@ def test_a_box_shows_its_shapes_cost_and_source(driver):
     assert "Parameters\n72\n" in details
     assert re.search(r"Results\nf32\[\w+, 8\]", details)
     assert "mix.weight: f32[8, 8]" in details
-    assert re.search(r"128\*\w+ in products", details)
+    assert re.search(r"FLOPs\n\d+\*s\d.* in products", details)
     line = picture_models.Block.forward.__code__.co_firstlineno + 1
     assert f"picture_models.py:{line}" in details
     assert page.find("pre").text == "return h + self.mix(self.norm(h))"

@@ -109,11 +109,11 @@ std::string Markup(std::string_view text) {
   return markup;
 }
 
-// Graphviz reads the entities and the backslashes of a tooltip twice.
+// Graphviz reads the backslashes of a tooltip twice.
 std::string TipLine(std::string_view text) {
   return absl::StrReplaceAll(
       Visible(text, kTipLength),
-      {{"&", "&amp;amp;"}, {"\"", "&quot;"}, {"\\", "&amp;#92;"}});
+      {{"&", "&amp;"}, {"\"", "&quot;"}, {"\\", R"(\\\\)"}});
 }
 
 std::string Tooltip(const Box& box) {
