@@ -5,6 +5,7 @@
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
 #include "python/partition_binding.h"
+#include "python/picture_binding.h"
 #include "python/snapshot_binding.h"
 #include "python/weights_binding.h"
 
@@ -17,6 +18,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindEditor(module);
   wick::python::BindLowering(module);
   wick::python::BindPartition(module);
+  wick::python::BindPictures(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
   wick::python::BindGradients(module);
