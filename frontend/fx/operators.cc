@@ -8,11 +8,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "frontend/fx/builder.h"
+#include "frontend/fx/quantizers.h"
 #include "frontend/fx/sharing.h"
 #include "frontend/fx/stages.h"
 #include "ir/diagnostic.h"
 #include "ir/facts.h"
 #include "ir/operators.h"
+#include "ir/quantizer.h"
 
 namespace wick::fx {
 namespace {
@@ -150,6 +152,7 @@ Replacement RewriteOperator(Node& node) {
       node.IsOperator(ir::kTunedConvolution)) {
     return ExpandTunedKernel(builder, node);
   }
+  if (node.IsOperator(ir::kFakeQuantize)) return ExpandQuantizer(builder, node);
   // PyTorch can trace no bool that an operator other than `item` computes.
   if (node.IsOperator("aten.equal.default")) {
     return ExpandEqual(builder, node.operand(0).value(),

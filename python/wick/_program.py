@@ -158,6 +158,8 @@ class Program:
         This is cheap, except after `optimize`, when it has to read every weight.
         """
         parts = self._parts_of(model)
+        if passes := _altered_by(self._native):
+            return Match(f"its results have been changed by {', '.join(passes)}")
         if isinstance(parts, str):
             return Match(parts)
         return Match(_FROM_A_FILE if isinstance(self._origin, FileOrigin) else "")
@@ -254,7 +256,7 @@ class Program:
         )
         derived = self._derive(native)
         is_tied = isinstance(self._origin, Origin)
-        if is_tied and native.is_frozen() and not self._native.is_frozen():
+        if is_tied and _copies_weights(native) and not _copies_weights(self._native):
             weights, used = self._native.weights(), self._native.used_weights()
             derived._checksums = Checksums({k: weights[k] for k in sorted(used)})
         return derived
@@ -341,6 +343,17 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<wick.Program ({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
+
+
+def _altered_by(native: _C.Program) -> list[str]:
+    """The passes that have changed its results on purpose."""
+    passes = native.metadata().get(_RESERVED + "altered_by")
+    return [str(name) for name in passes] if isinstance(passes, list | tuple) else []
+
+
+def _copies_weights(native: _C.Program) -> bool:
+    copying = {"bake_masks", "bake_quantizers", "merge_lora"}
+    return native.is_frozen() or not copying.isdisjoint(_altered_by(native))
 
 
 def _require_module(model: Any) -> None:

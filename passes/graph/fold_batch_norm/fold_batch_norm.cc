@@ -1,6 +1,7 @@
 #include "passes/graph/fold_batch_norm/fold_batch_norm.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/operators.h"
 #include "ir/rewriter.h"
@@ -14,41 +15,45 @@ using ir::Node;
 using ir::Operand;
 using ir::Value;
 
+constexpr const char* kNotFolded = "wick.not_folded";
+
 // Each takes an input, a weight whose first dimension is the channel, and a
 // bias.
 constexpr std::string_view kLayers[] = {"aten.conv1d", "aten.conv2d",
                                         "aten.conv3d", "aten.linear"};
 
-// The layer that `norm` can be folded into, or null.
-Node* FoldableLayer(const ir::Rewriter& rewriter, const Node& norm) {
-  if (!norm.IsOperator("aten.batch_norm.default") ||
-      norm.results().size() != 1 || ArgumentOf(norm, "training") != false ||
-      !ArgumentOf(norm, "eps").AsReal()) {
-    return nullptr;
+// Why `norm` cannot be folded into the node before it, or null if it can.
+const char* ObstacleTo(const ir::Rewriter& rewriter, const Node& norm) {
+  if (!norm.IsOperator("aten.batch_norm.default") || norm.results().size() != 1)
+    return "it has been decomposed";
+  if (!ArgumentOf(norm, "running_mean").value() ||
+      !ArgumentOf(norm, "running_var").value()) {
+    return "it has no running statistics";
   }
+  if (ArgumentOf(norm, "training") != false) return "it is in training mode";
   const Value* product = norm.operand(0).value();
-  Node* layer = product ? product->node() : nullptr;
+  const Node* layer = product ? product->node() : nullptr;
   if (layer == nullptr ||
       std::ranges::count(kLayers, ir::BaseNameOf(*layer)) == 0 ||
-      product->only_user() != &norm || &layer->parent() != &norm.parent() ||
-      layer->mode != norm.mode || norm.mode.autocast ||
+      &layer->parent() != &norm.parent() ||
       !ArgumentOf(*layer, "out").is_none()) {
-    return nullptr;
+    return "no convolution or linear layer comes just before it";
   }
+  if (product->only_user() != &norm)
+    return "its layer's result has other users";
+  if (layer->mode != norm.mode || norm.mode.autocast)
+    return "it runs under autocast, or in another mode than its layer";
   const Value* input = ArgumentOf(*layer, "input").value();
   const Value* weight = ArgumentOf(*layer, "weight").value();
   const ir::DType dtype = product->type().dtype();
-  // In fewer bits, rounding the scaled weights would cost too much accuracy.
-  // With another rank, the layer's channels are not the norm's dimension 1.
-  if (!input || !weight ||
-      (dtype != ir::DType::kF32 && dtype != ir::DType::kF64) ||
-      weight->type().rank() != product->type().rank() ||
-      weight->type().rank() < 2 ||
-      rewriter.aliases().IsWrittenBetween(input, *layer, norm) ||
-      !ArgumentOf(norm, "running_mean").value() ||
-      !ArgumentOf(norm, "running_var").value()) {
-    return nullptr;
+  if (dtype != ir::DType::kF32 && dtype != ir::DType::kF64)
+    return "in so few bits, rounding the scaled weights would cost accuracy";
+  if (!input || !weight || weight->type().rank() != product->type().rank() ||
+      weight->type().rank() < 2) {
+    return "its channels are not its layer's";
   }
+  if (rewriter.aliases().IsWrittenBetween(input, *layer, norm))
+    return "its layer's input is written in between";
   const Operand::List weights = {layer->operand(1), ArgumentOf(*layer, "bias"),
                                  norm.operand(1),   norm.operand(2),
                                  norm.operand(3),   norm.operand(4)};
@@ -56,12 +61,14 @@ Node* FoldableLayer(const ir::Rewriter& rewriter, const Node& norm) {
     return operand.is_none() ||
            (operand.value() && operand.value()->type().dtype() == dtype);
   });
-  return fits && rewriter.IsFixed(weights) ? layer : nullptr;
+  if (!fits) return "its weights and its layer's differ in dtype";
+  if (!rewriter.IsFixed(weights) || !ArgumentOf(norm, "eps").AsReal())
+    return "its weights or its layer's can change from call to call";
+  return nullptr;
 }
 
-bool Fold(ir::Rewriter& rewriter, Node& norm) {
-  Node* layer = FoldableLayer(rewriter, norm);
-  if (layer == nullptr) return false;
+void Fold(ir::Rewriter& rewriter, Node& norm) {
+  Node* layer = norm.operand(0).value()->node();
   const Operand &gain = ArgumentOf(norm, "weight"),
                 &shift = ArgumentOf(norm, "bias");
   const Operand &mean = ArgumentOf(norm, "running_mean"),
@@ -98,13 +105,24 @@ bool Fold(ir::Rewriter& rewriter, Node& norm) {
                                   layer->metadata.end());
   rewriter.ReplaceAndErase(norm, folded);
   layer->Erase();
-  return true;
 }
 
 }  // namespace
 
-absl::StatusOr<bool> FoldBatchNorm(ir::Program& program) {
-  return ir::RewriteNodes(program, Fold);
+absl::StatusOr<bool> FoldBatchNorm(ir::Program& program,
+                                   const FoldBatchNormOptions& options) {
+  return ir::RewriteNodes(program, [&](ir::Rewriter& rewriter, Node& node) {
+    const std::string_view name = ir::BaseNameOf(node);
+    if (name.find("batch_norm") == name.npos) return false;
+    const char* obstacle = ObstacleTo(rewriter, node);
+    if (obstacle == nullptr) {
+      node.metadata.erase(kNotFolded);
+      Fold(rewriter, node);
+      return true;
+    }
+    return options.note_skipped() &&
+           std::exchange(node.metadata[kNotFolded], obstacle) != obstacle;
+  });
 }
 
 WICK_REGISTER_GRAPH_PASS("fold_batch_norm", FoldBatchNorm,

@@ -3,6 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "ir/program.h"
+#include "passes/graph/fold_batch_norm/fold_batch_norm.pb.h"
 
 namespace wick {
 
@@ -13,7 +14,8 @@ namespace wick {
 //   beta)
 //
 // The arithmetic on the weights is left as nodes, for `fold_constants`.
-absl::StatusOr<bool> FoldBatchNorm(ir::Program& program);
+absl::StatusOr<bool> FoldBatchNorm(ir::Program& program,
+                                   const FoldBatchNormOptions& options = {});
 
 }  // namespace wick
 
