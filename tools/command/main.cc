@@ -5,7 +5,9 @@
 
 #include "CLI/CLI.hpp"
 #include "ir/support/spelling.h"
+#include "tools/command/capture_command.h"
 #include "tools/command/commands.h"
+#include "tools/command/partition_command.h"
 #include "tools/command/rewrite_command.h"
 
 namespace wick::command {
@@ -59,8 +61,8 @@ CLI::App& AddCallCommand(CLI::App& app, const std::string& name,
                      "The method to call, if not the program's first");
   AddInputFlags(command, flags.inputs);
   AddFilesFlag(command, "--weights", flags.weights,
-               "A safetensors file with a model's state_dict, for a program "
-               "that was captured with specialize=False");
+               "A model's weights: a safetensors file, an index of shards or a "
+               "folder");
   AddLibraryFlag(command, flags.libraries);
   command.add_option("--device", flags.device,
                      "Where to run, if not where the model was");
@@ -112,6 +114,11 @@ int Main(int argc, char** argv) {
       ->required();
   AddInputFlags(capture, capture_flags.example);
   capture.add_option("--pipeline", capture_flags.pipeline, pipeline_help);
+  const auto* no_weights = capture.add_flag(
+      "--no-weights", "Build the model on the meta device, to be bound later");
+  const auto capture_model = [&](const CaptureFlags& flags) {
+    return *no_weights ? CaptureWithoutWeights(flags) : Capture(flags);
+  };
 
   OptFlags opt_flags;
   CLI::App& opt = AddCommandOnProgram(app, "opt", "Run passes on a program",
@@ -167,6 +174,25 @@ int Main(int argc, char** argv) {
                  "Only its nodes, without their source lines");
   AddLibraryFlag(print, print_flags.libraries);
 
+  PartitionFlags partition_flags;
+  CLI::App& partition = AddCommandOnProgram(
+      app, "partition", "Cut a program into pieces, and list them",
+      partition_flags.program);
+  partition
+      .add_option("--target", partition_flags.targets,
+                  "A class or a path of the modules that begin pieces; by "
+                  "default, those that the model says must not be split")
+      ->allow_extra_args(false);
+  partition
+      .add_option("--targets-per-piece", partition_flags.targets_per_piece,
+                  "How many calls of targets a piece holds")
+      ->capture_default_str();
+  partition.add_option("--method", partition_flags.method,
+                       "The method to cut, if not the first");
+  partition.add_option("-o,--output", partition_flags.output,
+                       "A folder that gets a .wick file for each piece");
+  AddLibraryFlag(partition, partition_flags.libraries);
+
   ExplainFlags explain_flags;
   CLI::App& explain = AddCommandOnProgram(
       app, "explain",
@@ -182,14 +208,15 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  absl::Status status = capture   ? Capture(capture_flags)
-                        : opt     ? Opt(opt_flags)
-                        : rewrite ? Rewrite(rewrite_flags)
-                        : run     ? Run(call_flags, outputs)
-                        : bench   ? Bench(call_flags, warm_up_runs, runs)
-                        : explain ? Explain(explain_flags)
-                        : print   ? Print(print_flags)
-                                  : ListPasses();
+  absl::Status status = capture     ? capture_model(capture_flags)
+                        : opt       ? Opt(opt_flags)
+                        : rewrite   ? Rewrite(rewrite_flags)
+                        : run       ? Run(call_flags, outputs)
+                        : bench     ? Bench(call_flags, warm_up_runs, runs)
+                        : partition ? ListPieces(partition_flags)
+                        : explain   ? Explain(explain_flags)
+                        : print     ? Print(print_flags)
+                                    : ListPasses();
   // A reader that has seen enough, such as `head`, is no failure.
   if (!std::cout.flush() && errno != EPIPE) {
     status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));

@@ -5,6 +5,7 @@
 
 #include "ir/operators.h"
 #include "ir/rewriter.h"
+#include "ir/user_metadata.h"
 #include "passes/manager/registry.h"
 
 namespace wick {
@@ -41,6 +42,8 @@ const char* ObstacleTo(const ir::Rewriter& rewriter, const Node& norm) {
   }
   if (product->only_user() != &norm)
     return "its layer's result has other users";
+  if (!ir::CanUniteUserMetadata(layer->metadata, norm.metadata))
+    return "its metadata and its layer's disagree";
   if (layer->mode != norm.mode || norm.mode.autocast)
     return "it runs under autocast, or in another mode than its layer";
   const Value* input = ArgumentOf(*layer, "input").value();
