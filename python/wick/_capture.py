@@ -60,7 +60,7 @@ def capture(
             model of the same structure, or a dict of its weights.
         allow_python: Whether a function that cannot be captured stays a Python call.
         leaves: What stays a Python call in any case: modules, their classes or their
-            paths, and functions.
+            paths, functions, and whole Python modules.
 
     Raises:
         CaptureError: The model does something that a program cannot hold. An error
