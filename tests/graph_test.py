@@ -253,8 +253,7 @@ def test_classes_and_whole_python_modules_are_leaves_that_need_not_be_capturable
 
 
 def branching(self, x, flip):
-    if flip:
-        x = self.act(x)
+    x = self.act(x) if flip else -x
     while x.sum() > 1:
         x = x / 2
     return x
@@ -265,7 +264,7 @@ def test_branches_and_loops_hold_their_nodes():
     graph = wick.capture(model, (torch.ones(2), True)).graph
     branch, loop = graph.select("if")[0], graph.select("loop")[0]
     assert graph.nodes["act/tanh"].parent == branch
-    assert branch.regions[1].outputs == [graph.inputs[0]]
+    assert branch.regions[1].outputs == graph.nodes["neg"].outputs
     assert graph.nodes["div"].inputs == loop.regions[0].inputs
     layers = graph.layers()
     assert layers["act"].parent is layers["if"]
