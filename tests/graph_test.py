@@ -252,8 +252,8 @@ def test_classes_and_whole_python_modules_are_leaves_that_need_not_be_capturable
         wick.capture(model, (torch.randn(3),), leaves=[math])
 
 
-def branching(self, x, flip):
-    x = self.act(x) if flip else -x
+def branching(self, x):
+    x = self.act(x) if x.max() > 0 else -x
     while x.sum() > 1:
         x = x / 2
     return x
@@ -261,7 +261,7 @@ def branching(self, x, flip):
 
 def test_branches_and_loops_hold_their_nodes():
     model = module_of(branching, act=nn.Tanh())
-    graph = wick.capture(model, (torch.ones(2), True)).graph
+    graph = wick.capture(model, (torch.ones(2),)).graph
     branch, loop = graph.select("if")[0], graph.select("loop")[0]
     assert graph.nodes["act/tanh"].parent == branch
     assert branch.regions[1].outputs == graph.nodes["neg"].outputs
