@@ -199,7 +199,7 @@ def test_recurrent_layers_einsum_and_transposed_convolutions():
         lambda x: (x.transpose(1, 2) * 2).contiguous().contiguous().float().double(),
         lambda x: x[:, :1].expand(-1, 9, -1).reshape(x.shape[0], -1),
         lambda x: (x.exp()[0, 0], x.cos().sum()),
-        lambda x: torch.cat((x * 2).chunk(2, 2)[::-1], 1).sort(),
+        lambda x: torch.stack((x * 2).unbind(2)[1::2], 1).sort(),
         lambda x: functional.dropout(x.sin(), training=False).cos(),
     ],
 )

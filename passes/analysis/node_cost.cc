@@ -72,6 +72,11 @@ Count Product(const Call& call) {
   return WithEpilogue(call, DotProducts(call, 0));
 }
 
+// The weight's size is a number, where the input's may be a symbol.
+Count Linear(const Call& call) {
+  return WithEpilogue(call, DotProducts(call, 1));
+}
+
 Count AddedProduct(const Call& call) {
   return Flops{DotProducts(call, 1) * 2, call.OutputElements()};
 }
@@ -283,8 +288,9 @@ const absl::flat_hash_map<std::string_view, Rule>& Rules() {
       }
     };
     add(Product,
-        "_int_mm _scaled_mm bmm dot inner linalg_matmul linalg_vecdot linear "
+        "_int_mm _scaled_mm bmm dot inner linalg_matmul linalg_vecdot "
         "matmul mm mv vdot");
+    add(Linear, "linear");
     add(AddedProduct, "_addmm_activation addmm addmv baddbmm");
     add(SummedProducts, "addbmm");
     add(GroupedProduct, "_grouped_mm");
@@ -332,7 +338,8 @@ const absl::flat_hash_map<std::string_view, Rule>& Rules() {
         "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d allclose "
         "argsort argwhere bincount bucketize cummax cummin cumprod cumsum diff "
         "equal histc isin kthvalue linalg_norm logcumsumexp median mode "
-        "multinomial nonzero nonzero_numpy sort topk trace unique_consecutive");
+        "multinomial nanmean nonzero nonzero_numpy sort topk trace "
+        "unique_consecutive");
     add(PerOutput<1>,
         "__and__ __iand__ __ior__ __ixor__ __or__ __xor__ bernoulli complex "
         "divide exponential floor_divide ger greater hardswish isclose "

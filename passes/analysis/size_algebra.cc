@@ -55,14 +55,26 @@ SizeExpr SizeAlgebra::Larger(const SizeExpr& a, const SizeExpr& b) const {
   return IsAtLeast(a, b) ? a : IsAtLeast(b, a) ? b : Max(a, b);
 }
 
+SizeExpr SizeAlgebra::SliceLength(const SizeExpr& length, const SizeExpr& start,
+                                  const SizeExpr& end,
+                                  const SizeExpr& step) const {
+  const auto position = [&](const SizeExpr& index) {
+    if (index.SameAs(INT64_MAX) || index.SameAs(length)) return length;
+    if (index.SameAs(0)) return index;
+    if (IsAtLeast(index, 0)) return Smaller(index, length);
+    return IsAtLeast(-1, index) ? Larger(length + index, 0)
+                                : SizeExpr::Unknown();
+  };
+  return FloorDiv(Larger(position(end) - position(start), 0) + step - 1, step);
+}
+
 SizeExpr SizeAlgebra::Substitute(const SizeExpr& size,
                                  const Ties& values) const {
   if (size.terms().empty()) return size;
   const auto value_of = [&](const Atom& atom) {
-    if (atom.kind == Atom::Kind::kSymbol) {
-      const auto found = values.find(atom.text);
-      return found == values.end() ? SizeExpr::Unknown() : found->second;
-    }
+    if (const auto found = values.find(atom.text); found != values.end())
+      return found->second;
+    if (atom.kind == Atom::Kind::kSymbol) return SizeExpr::Unknown();
     const SizeExpr left = Substitute(atom.left, values),
                    right = Substitute(atom.right, values);
     if (atom.kind == Atom::Kind::kFloorDiv) return FloorDiv(left, right);
@@ -77,7 +89,9 @@ SizeExpr SizeAlgebra::Substitute(const SizeExpr& size,
     for (const auto& atom : term.factors) product = product * value_of(*atom);
     sum = sum + product;
   }
-  return sum;
+  if (sum.is_known()) return sum;
+  const auto whole = values.find(size.ToString());
+  return whole != values.end() ? whole->second : sum;
 }
 
 SizeExpr SizeAlgebra::WithTies(const SizeExpr& size) const {

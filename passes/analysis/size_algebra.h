@@ -28,7 +28,12 @@ class SizeAlgebra {
   bool IsAtLeast(const ir::SizeExpr& a, const ir::SizeExpr& b) const;
   ir::SizeExpr Smaller(const ir::SizeExpr& a, const ir::SizeExpr& b) const;
   ir::SizeExpr Larger(const ir::SizeExpr& a, const ir::SizeExpr& b) const;
-  // Unknown if `values` lacks one of its symbols.
+  // Of `[start:end:step]`, for a positive step.
+  ir::SizeExpr SliceLength(const ir::SizeExpr& length,
+                           const ir::SizeExpr& start, const ir::SizeExpr& end,
+                           const ir::SizeExpr& step) const;
+  // `values` has symbols, factors and whole sizes, by their text. The result is
+  // unknown if these leave a symbol over.
   ir::SizeExpr Substitute(const ir::SizeExpr& size, const Ties& values) const;
 
   // For sizes that an operator needs to be equal.

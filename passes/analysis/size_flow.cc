@@ -230,20 +230,18 @@ class Flow {
     return input;
   }
 
-  // Learns a symbol's value, if `declared` is a multiple of it plus a number.
+  // Learns what `declared` stands for, or the one factor in it. A function that
+  // a pass has cut out may never see the symbols inside that factor.
   void Bind(const SizeExpr& declared, const SizeExpr& size) {
-    if (!size.is_known() || declared.terms().size() != 1) return;
+    if (!size.is_known() || declared.terms().empty()) return;
     const SizeExpr::Term& term = declared.terms()[0];
-    if (term.factors.size() != 1 ||
-        term.factors[0]->kind != SizeExpr::Atom::Kind::kSymbol) {
-      return;
-    }
-    const std::string& name = term.factors[0]->text;
-    if (bindings_
-            .emplace(name, FloorDiv(size - declared.offset(), term.coefficient))
-            .second) {
-      bound_.push_back(name);
-    }
+    const bool is_linear =
+        declared.terms().size() == 1 && term.factors.size() == 1;
+    const std::string name =
+        is_linear ? term.factors[0]->text : declared.ToString();
+    const SizeExpr value =
+        is_linear ? FloorDiv(size - declared.offset(), term.coefficient) : size;
+    if (bindings_.emplace(name, value).second) bound_.push_back(name);
   }
 
   // A region's symbols mean something else each time that it runs.
@@ -476,6 +474,20 @@ class Flow {
     return {types[(*index + count) % count]};
   }
 
+  // `operands` are those of `prim.slice`.
+  SizeExpr SliceLength(const SizeExpr& length, const Values& operands) const {
+    const auto is_absent = [&](size_t index) {
+      return operands[index].type.kind() == Kind::kNone;
+    };
+    const std::optional<int64_t> stride =
+        is_absent(3) ? 1 : operands[3].type.int_value().constant();
+    if (stride == -1 && is_absent(1) && is_absent(2)) return length;
+    if (stride.value_or(0) <= 0) return SizeExpr::Unknown();
+    return algebra_.SliceLength(
+        length, is_absent(1) ? 0 : operands[1].type.int_value(),
+        is_absent(2) ? length : operands[2].type.int_value(), *stride);
+  }
+
   Values Builtin(const Node& node) const {
     const Values operands = Of(node.operands());
     const Known first = operands.empty() ? Known() : operands.front();
@@ -506,7 +518,7 @@ class Flow {
         return {joined};
       }
       case kSlice:
-        return {{first.type}};
+        return {{first.type, SliceLength(first.length, operands)}};
       case kToList:
         return {{Type::List(Type()),
                  rank == 1 ? first.type.sizes()[0] : SizeExpr::Unknown()}};

@@ -123,19 +123,11 @@ Sizes Slice(const Call& call) {
   Sizes sizes = call.Input();
   const std::optional<size_t> dim = call.Dim("dim", sizes.size());
   if (!dim) return {};
-  const SizeAlgebra& algebra = call.algebra;
-  const SizeExpr size = sizes[*dim], step = call.Int(call["step"]);
-  const auto position = [&](const Operand& bound, const SizeExpr& absent) {
-    if (bound.is_none()) return absent;
-    const SizeExpr index = call.Int(bound);
-    if (index.SameAs(INT64_MAX)) return size;
-    if (algebra.IsAtLeast(index, 0)) return algebra.Smaller(index, size);
-    return algebra.IsAtLeast(-1, index) ? algebra.Larger(size + index, 0)
-                                        : SizeExpr::Unknown();
-  };
-  const SizeExpr span =
-      position(call["end"], size) - position(call["start"], 0);
-  sizes[*dim] = FloorDiv(algebra.Larger(span, 0) + step - 1, step);
+  const Operand &start = call["start"], &end = call["end"];
+  SizeExpr& size = sizes[*dim];
+  size = call.algebra.SliceLength(size, start.is_none() ? 0 : call.Int(start),
+                                  end.is_none() ? size : call.Int(end),
+                                  call.Int(call["step"]));
   return sizes;
 }
 
@@ -399,7 +391,8 @@ const absl::flat_hash_map<std::string_view, Rule>& Rules() {
         "fake_quantize fake_quantize_per_channel_affine "
         "fake_quantize_per_tensor_affine fill isfinite isin logcumsumexp "
         "native_batch_norm native_dropout native_group_norm native_layer_norm "
-        "masked_scatter select_scatter slice_scatter");
+        "masked_scatter select_scatter slice_scatter batch_norm contiguous "
+        "dropout group_norm layer_norm log_softmax rms_norm softmax to");
     add(Reshape, "_unsafe_view reshape view");
     add(Expand, "broadcast_to expand");
     add(Slice, "slice");

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kProgram = R"(
   func @f(%x: f32[n]) -> f32[n] {
-    %y: f32[n], %count: int = loop (%a: f32[n] = %x, %i: int = 0) {
+    %y: f32[n], %count: int = loop (%a: f32[n] = %x, %i: int = 0) {  at self
       %go: bool = prim.lt(%i, 3)  at self
       continue_if %go
     } do {
@@ -15,7 +15,7 @@ constexpr std::string_view kProgram = R"(
       %c: f32[n] = aten.exp.default(%b)  at self.step
       %j: int = prim.add(%i, 1)  at self
       yield %c, %j
-    }  at self
+    }
     %z: f32[n] = aten.neg.default(%y)  at self
     return %z
   } calls {
