@@ -13,7 +13,6 @@ from transforms import (
     assert_travels,
     mlp,
     small_language_model,
-    state_of,
     step,
     train,
 )
@@ -38,7 +37,7 @@ def test_adapters_keep_the_bias_and_change_no_output_before_training(x):
     model = mlp()
     program = adapted(model, x, "rank: 2 alpha: 16")
     assert program(x).equal(model(x))
-    state = state_of(program)
+    state = program.state_dict()
     assert state["0.lora_A"].shape == (2, 8)
     assert state["0.lora_B"].shape == (16, 2)
     assert 0 < state["0.lora_A"].abs().max() <= 8**-0.5
@@ -59,6 +58,7 @@ def test_only_adapters_learn_and_the_model_is_left_as_it_was(x):
     loaded = wick.load("tuned.wick")
     assert trained_keys(loaded) == trained_keys(program)
     assert_same(loaded.run_passes("merge_lora")(x), program(x))
+    assert_same(wick.unflatten(loaded).state_dict(), dict(program.state_dict()))
     assert_travels(program, (x,), (x[:1],))
     assert len(trained_keys(apply(loaded, "add_lora", 'modules: "0"'))) == 4
 
@@ -70,7 +70,9 @@ def test_other_parameters_can_go_on_learning(x):
 
 
 def test_the_seed_decides_the_start(x):
-    starts = [state_of(adapted(mlp(), x, f"seed: {n}"))["0.lora_A"] for n in (1, 1, 2)]
+    starts = [
+        adapted(mlp(), x, f"seed: {n}").state_dict()["0.lora_A"] for n in (1, 1, 2)
+    ]
     assert starts[0].equal(starts[1])
     assert not starts[0].equal(starts[2])
 
@@ -78,7 +80,7 @@ def test_the_seed_decides_the_start(x):
 def test_training_and_merging_follow_the_formula(x):
     layer, target = nn.Linear(8, 3), torch.randn(5, 3)
     program = adapted(layer, x, "rank: 2 alpha: 6")
-    state = copy.deepcopy(state_of(program))
+    state = copy.deepcopy(program.state_dict())
     twin = module_of(
         lambda self, x: F.linear(
             x, state["weight"] + 3 * self.b @ self.a, state["bias"]
@@ -92,7 +94,7 @@ def test_training_and_merging_follow_the_formula(x):
     assert ours == pytest.approx(theirs, rel=1e-4)
     merged = program.run_passes("merge_lora")
     expected = {"weight": layer.weight + 3 * twin.b @ twin.a, "bias": layer.bias}
-    assert_same(state_of(merged), expected)
+    assert_same(merged.state_dict(), expected)
     assert_same(merged(x), program(x))
     assert str(merged).count("aten.") == 1
 
@@ -121,7 +123,7 @@ def test_merging_a_head_leaves_its_tied_embedding_alone(kind):
     merged = program.run_passes("merge_lora")
     twin = copy.deepcopy(model)
     twin.lm_head.weight = nn.Parameter(twin.lm_head.weight.clone())
-    twin.load_state_dict(state_of(merged))
+    twin.load_state_dict(merged.state_dict())
     assert twin.get_input_embeddings().weight.equal(model.lm_head.weight)
     for call in calls:
         assert not torch.allclose(program(**call).logits, model(**call).logits)
@@ -171,7 +173,7 @@ def test_weights_that_are_shared_or_used_oddly_merge_rightly(make, x):
         merged = form.run_passes("merge_lora")
         assert_same(merged(x), program(x))
         assert_same(wick.unflatten(merged)(x), program(x))
-        assert not any("lora" in key for key in state_of(merged))
+        assert not any("lora" in key for key in merged.state_dict())
 
 
 def test_adapters_stack_with_masks_and_quantizers_in_any_order(x):
@@ -189,7 +191,7 @@ def test_adapters_stack_with_masks_and_quantizers_in_any_order(x):
         assert results[-1].equal(results[0])
         merged = program.run_passes("merge_lora")
         assert_same(merged(x), program(x))
-        assert list(state_of(merged)) == list(state_of(plain))
+        assert list(merged.state_dict()) == list(plain.state_dict())
 
 
 def test_adapters_work_in_bfloat16_and_under_autocast(x):
@@ -233,3 +235,21 @@ def test_a_decomposed_export_takes_adapters(x):
 def test_mistakes_are_named(x, pipeline, message):
     with pytest.raises(wick.Error, match=message):
         wick.capture(mlp(), (x,)).run_passes(pipeline)
+
+
+def test_a_merged_model_with_an_untied_head_loads_in_transformers():
+    model, plain, calls = small_language_model()
+    program = apply(plain, "add_lora", "rank: 2")
+    train(program, lambda f: f(**calls[0]).logits[..., 0].mean())
+    program.run_passes("merge_lora").save_weights("merged")
+    loaded = type(model).from_pretrained("merged")
+    assert_same(loaded(**calls[0]).logits, program(**calls[0]).logits)
+
+
+def test_adapters_and_formats_can_come_before_the_weights(x):
+    model = mlp()
+    steps = step("quantize", "default { weight { integer {} } }") + step("add_lora")
+    blank = wick.capture(copy.deepcopy(model).to("meta"), (x,)).run_passes(steps)
+    program = blank.with_weights(model.state_dict())
+    assert program(x).equal(wick.capture(model, (x,)).run_passes(steps)(x))
+    assert len(trained_keys(program)) == 4

@@ -13,7 +13,6 @@ from transforms import (
     assert_travels,
     mlp,
     small_language_model,
-    state_of,
     step,
     train,
 )
@@ -38,7 +37,7 @@ def pruned(model, x, mask, more=""):
 
 
 def masks_of(program):
-    return {k: v for k, v in state_of(program).items() if k.endswith("_mask")}
+    return {k: v for k, v in program.state_dict().items() if k.endswith("_mask")}
 
 
 def assert_masks_as(program, twin, x):
@@ -145,7 +144,7 @@ def test_masks_hold_in_training_and_can_be_tightened_and_made_permanent(model, x
     assert losses[-1] < losses[0]
     tighter = apply(program, "prune", "default { weight { sparsity: 0.75 } }")
     baked = tighter.run_passes("bake_masks")
-    state = state_of(baked)
+    state = baked.state_dict()
     assert list(masks_of(tighter)) == list(first)
     assert list(state) == list(model.state_dict())
     for key, mask in first.items():
@@ -211,7 +210,7 @@ def test_the_order_of_pruning_and_quantizing_weights_does_not_matter(model, x):
     bakes = [step("bake_masks"), step("bake_quantizers")]
     for order in bakes, bakes[::-1]:
         assert one.run_passes(order[0])(x).equal(one(x))
-        model.load_state_dict(state_of(one.run_passes("".join(order))))
+        model.load_state_dict(one.run_passes("".join(order)).state_dict())
         assert model(x).equal(other.run_passes("".join(order))(x))
 
 
@@ -224,7 +223,7 @@ def test_a_tied_embedding_is_not_pruned_with_the_head():
             reference.remove(reference.l1_unstructured(layer, "weight", 0.5), "weight")
     masked = apply(program, "prune", "default { weight { sparsity: 0.5 } }")
     baked = masked.run_passes("bake_masks")
-    assert_same(state_of(baked), twin.state_dict())
+    assert_same(baked.state_dict(), twin.state_dict())
     for call in calls:
         assert_same(masked(**call).logits, twin(**call).logits)
         assert_same(baked(**call).logits, twin(**call).logits)
@@ -238,7 +237,7 @@ def test_layers_that_share_a_weight_stay_tied_unless_their_rules_differ():
     tree = wick.unflatten(alike.run_passes("bake_masks"))
     assert tree[0].weight is tree[1].weight
     rule = 'rules { modules: "1" weight { sparsity: 0.75 } }'
-    state = state_of(apply(alike, "prune", rule).run_passes("bake_masks"))
+    state = apply(alike, "prune", rule).run_passes("bake_masks").state_dict()
     assert [state[f"{i}.weight"].count_nonzero() for i in (0, 1)] == [18, 9]
     assert len(state) == 4
 
@@ -250,7 +249,7 @@ def test_numbers_that_no_key_can_follow_get_a_key_of_their_own():
     model, ids = module_of(forward, table=nn.Embedding(6, 4)), torch.arange(6)
     program = pruned(model, ids, "sparsity: 0.5")
     baked = program.run_passes("bake_masks")
-    state = state_of(baked)
+    state = baked.state_dict()
     assert state["table.weight"].equal(model.table.weight)
     assert state["table.weight_pruned"].count_nonzero() == 12
     assert_same(baked(ids), F.linear(model.table(ids), state["table.weight_pruned"]))

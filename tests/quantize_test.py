@@ -15,7 +15,6 @@ from transforms import (
     assert_travels,
     mlp,
     small_language_model,
-    state_of,
     train,
 )
 
@@ -331,6 +330,19 @@ def test_norms_round_their_weights_but_not_their_statistics(norm):
     assert_same(program(x), torch.func.functional_call(norm, weights, coarse(x)))
 
 
+def test_a_table_in_a_buffer_is_no_weight():
+    def forward(self, x):
+        return (x @ self.table) * self.gain
+
+    model = module_of(
+        forward, table=nn.Buffer(torch.randn(4, 4)), gain=nn.Parameter(torch.randn(4))
+    )
+    x = torch.randn(2, 4)
+    options = f"default {{ weight {{ {COARSE} }} }}"
+    program = apply(wick.capture(model, (x,)), "quantize", options)
+    assert_same(program(x), (x @ model.table) * coarse(model.gain))
+
+
 def test_writes_in_place_still_reach_each_alias_and_leave_ints_alone():
     def forward(x, y, count):
         h = x.clone()
@@ -482,7 +494,7 @@ def test_baking_keeps_the_keys_and_unties_only_what_differs():
     quantized = apply(program, "quantize", rule.replace("NAMES", '"linear"'))
     baked = quantized.run_passes("bake_quantizers")
     assert "fake_quantize" not in str(baked)
-    assert_equal(state_of(baked), twin.state_dict())
+    assert_equal(baked.state_dict(), twin.state_dict())
     for call in calls:
         assert_same(quantized(**call).logits, twin(**call).logits)
         assert_same(baked(**call).logits, twin(**call).logits)

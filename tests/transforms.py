@@ -17,10 +17,6 @@ def apply(program, name, options=""):
     return program.run_passes(step(name, options))
 
 
-def state_of(program):
-    return wick.unflatten(program).state_dict()
-
-
 def mlp():
     return nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 4)).eval()
 

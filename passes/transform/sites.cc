@@ -63,11 +63,19 @@ std::string_view PlainNameOf(const Node& node) {
   return absl::StripSuffix(name, "_");
 }
 
-// Reads the sites of one function, whose nodes it must be given in order.
+// Reads the sites of a program, whose nodes it must be given in order.
 class SiteReader {
  public:
+  explicit SiteReader(const ir::Program& program) {
+    using enum ir::WeightKey::Kind;
+    for (const ir::WeightKey& key : program.keys) {
+      if (key.kind == kBuffer || key.kind == kTransientBuffer)
+        buffers_.insert(key.weight);
+    }
+  }
+
   std::optional<Site> Read(Node& node) {
-    NoteIfFromWeights(node);
+    NoteIfFixed(node);
     const std::string_view name = PlainNameOf(node);
     const auto entry = CategoryByOperator().find(name);
     if (entry == CategoryByOperator().end() || PartOf(&node) ||
@@ -97,7 +105,7 @@ class SiteReader {
       Add(Role::kInput, 0, channels_come_first ? 1 : -1, {-1});
       AddNamed(Role::kWeight);
       AddNamed(Role::kBias);
-    } else if (!from_weights_.contains(node.result())) {
+    } else if (!fixed_.contains(node.result())) {
       const Role own = site_.category == "mul" ? Role::kWeight : Role::kBias;
       for (const size_t i : {0, 1})
         Add(IsFromWeights(i) ? own : Role::kInput, i, -1, {-1});
@@ -107,13 +115,18 @@ class SiteReader {
   }
 
  private:
-  void NoteIfFromWeights(const Node& node) {
-    bool has_weights = node.kind() == ir::NodeKind::kParam, has_others = false;
+  void NoteIfFixed(const Node& node) {
+    const bool is_param = node.kind() == ir::NodeKind::kParam;
+    bool has_fixed = is_param, has_others = false;
+    bool has_weights = is_param && !buffers_.contains(node.name());
     node.ForEachInput([&](const Value* input) {
       if (!input->type().holds_tensors()) return;
-      (from_weights_.contains(input) ? has_weights : has_others) = true;
+      (fixed_.contains(input) ? has_fixed : has_others) = true;
+      has_weights |= from_weights_.contains(input);
     });
-    if (has_weights && !has_others && ir::EffectsOf(node).IsRemovable())
+    if (!has_fixed || has_others || !ir::EffectsOf(node).IsRemovable()) return;
+    fixed_.insert(node.results().begin(), node.results().end());
+    if (has_weights)
       from_weights_.insert(node.results().begin(), node.results().end());
   }
 
@@ -129,9 +142,9 @@ class SiteReader {
   }
 
   bool IsFromWeights(size_t index) const {
-    return TensorAt(index) != nullptr &&
-           (from_weights_.contains(TensorAt(index)) ||
-            WeightPath::To(*site_.node, index));
+    if (TensorAt(index) == nullptr) return false;
+    const auto path = WeightPath::To(*site_.node, index);
+    return from_weights_.contains(path ? path->effective() : TensorAt(index));
   }
 
   void ReadConvolution(bool is_transposed) {
@@ -190,6 +203,11 @@ class SiteReader {
     site_.slots.push_back(std::move(slot));
   }
 
+  // A table of positions or a mask is no weight to round, unless a layer says
+  // so.
+  std::set<std::string> buffers_;
+  absl::flat_hash_set<const Value*>
+      fixed_;  // No input of the program is in them.
   absl::flat_hash_set<const Value*> from_weights_;
   Site site_;
 };
@@ -223,8 +241,8 @@ bool HasName(const Site& site, std::string_view name) {
 
 std::vector<Site> FindSites(const ir::Program& program) {
   std::vector<Site> sites;
+  SiteReader reader(program);
   for (const auto& function : program.functions) {
-    SiteReader reader;
     for (Node* node : ir::CollectPreOrder(function->body())) {
       if (auto site = reader.Read(*node)) sites.push_back(*std::move(site));
     }

@@ -1,6 +1,7 @@
 #ifndef WICK_PASSES_GRAPH_QUANTIZE_FORMATS_H_
 #define WICK_PASSES_GRAPH_QUANTIZE_FORMATS_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"

@@ -60,7 +60,7 @@ bool RemoveCheck(const ir::Program& program, Node& check) {
   const bool then_raises = check.region(0).always_raises();
   if (then_raises == check.region(1).always_raises()) return false;
   ir::Region& rest = check.region(then_raises ? 1 : 0);
-  const std::vector<ir::Operand> results = rest.yield().operands();
+  const std::vector<ir::Operand>& results = rest.yield().operands();
   for (size_t i = 0; i < results.size(); ++i) {
     if (!ir::CanReplace(program, *check.result(i), results[i])) return false;
   }
