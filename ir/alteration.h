@@ -15,6 +15,10 @@ namespace wick::ir {
 // purpose, so that the program no longer does what its model does.
 inline constexpr const char* kAlteredBy = "wick.altered_by";
 
+// A key of Node::metadata, for a mask or a quantizer whose result takes the
+// place of a weight.
+inline constexpr const char* kStandsForWeight = "wick.stands_for_weight";
+
 inline void NoteAlteration(Program& program, std::string_view pass) {
   Operand::List passes = ListIn(program.metadata, kAlteredBy);
   Operand name = std::string(pass);

@@ -14,8 +14,8 @@
 #include "ir/module_patterns.h"
 #include "ir/support/resident_pages.h"
 #include "ir/tensors.h"
-#include "ir/weight_products.h"
 #include "passes/gptq/gptq.h"
+#include "passes/gptq/linear_inputs.h"
 #include "passes/partition/partition.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
@@ -61,26 +61,6 @@ at::Tensor NumbersOf(const std::string& name, const ir::Weight& weight) {
   return ir::ToTensor(weight).detach();
 }
 
-// Has each linear product with a weight show its input first. Returns the axis
-// along which each such weight has its outputs.
-std::map<std::string, int> WatchInputs(ir::Program& program) {
-  using Kind = ir::WeightProduct::Kind;
-  std::map<std::string, int> axes;
-  for (const auto& function : program.functions) {
-    for (ir::Node* node : ir::CollectPreOrder(function->body())) {
-      const auto product = ir::AsWeightProduct(*node);
-      if (!product || product->kind > Kind::kTransposedLinear) continue;
-      const int axis = product->kind == Kind::kLinear ? 0 : 1;
-      const std::string& name = product->param->name();
-      if (axes.try_emplace(name, axis).first->second != axis) continue;
-      node->InsertBefore(ir::NodeKind::kOperator, kWatchInput,
-                         {node->operand(product->input), name})
-          ->origin = node->origin;
-    }
-  }
-  return axes;
-}
-
 // One piece with weights of its own, which are copies of `changed` or else of
 // the program's. Their types still name the device that it was captured on.
 py::tuple LoadPiece(const Partition& partition, size_t index,
@@ -94,8 +74,9 @@ py::tuple LoadPiece(const Partition& partition, size_t index,
         CopyTo(device.value_or(c10::Device(weight.type.device())), source);
     weight.data = Unwrap(ir::AdoptWeight(copy)).data;
   }
-  const std::map<std::string, int> axes = WatchInputs(piece);
-  return py::make_tuple(WrapProgram(std::move(piece)), axes);
+  const LinearWeights linear = WatchLinearInputs(piece, kWatchInput);
+  return py::make_tuple(WrapProgram(std::move(piece)), linear.output_axes,
+                        linear.simulated, linear.modules_out_of_reach);
 }
 
 std::map<std::string, int64_t> WeightBytesOf(const Partition& partition,
@@ -112,7 +93,7 @@ std::map<std::string, int64_t> WeightBytesOf(const Partition& partition,
 
 // It takes the Hessian out of the list, so that its memory is free sooner.
 std::tuple<at::Tensor, at::Tensor, at::Tensor> Round(
-    const at::Tensor& weight, py::list hessians, const IntegerGrid& grid,
+    const at::Tensor& weight, const py::list& hessians, const IntegerGrid& grid,
     const GptqOptions& options) {
   at::Tensor hessian;
   if (!hessians.empty()) hessian = hessians.attr("pop")().cast<at::Tensor>();
@@ -136,12 +117,13 @@ void BindPartition(py::module_& module) {
       .def_readonly("targets", &Piece::targets)
       .def_readonly("submodules", &Piece::submodules);
   py::class_<Partition>(module, "Partition")
-      .def(py::init([](py::handle program, std::vector<std::string> targets,
-                       int per_piece, std::string method, bool with_output) {
-        return Unwrap(PartitionProgram(*ProgramOf(program),
-                                       {std::move(targets), per_piece,
-                                        std::move(method), with_output}),
-                      "InputError");
+      .def(py::init([](py::handle program,
+                       const std::vector<std::string>& targets, int per_piece,
+                       const std::string& method, bool with_output) {
+        return Unwrap(
+            PartitionProgram(*ProgramOf(program),
+                             {targets, per_piece, method, with_output}),
+            "InputError");
       }))
       .def_readonly("pieces", &Partition::pieces)
       .def("whole",
@@ -158,17 +140,20 @@ void BindPartition(py::module_& module) {
            [](const Partition& self, const std::string& name) {
              return NumbersOf(name, self.program.weights.at(name));
            })
-      .def("select", [](const Partition& self,
-                        const std::vector<std::string>& patterns) {
-        return Unwrap(ir::SelectModules(self.program, patterns), "InputError");
-      });
+      .def("select",
+           [](const Partition& self, const std::vector<std::string>& patterns,
+              bool may_miss) {
+             return Unwrap(ir::SelectModules(self.program, patterns, may_miss),
+                           "InputError");
+           });
   module.def("release_pages", ReleasePages);
-  module.def("round_weight", [](const at::Tensor& weight, py::list hessians,
-                                int bits, int64_t group_size, bool symmetric,
-                                double damping, bool largest_first) {
-    return Round(weight, std::move(hessians), {bits, group_size, symmetric},
-                 {damping, largest_first});
-  });
+  module.def("round_weight",
+             [](const at::Tensor& weight, const py::list& hessians, int bits,
+                int64_t group_size, bool symmetric, double damping,
+                bool largest_first) {
+               return Round(weight, hessians, {bits, group_size, symmetric},
+                            {damping, largest_first});
+             });
 }
 
 }  // namespace wick::python

@@ -176,6 +176,13 @@ def test_each_pass_begins_with_the_starting_state():
     wick.calibrate(program, [torch.ones(1)] * 3, [Counting], hooks=hooks | {"0": id})
     assert seen == [1, 4, 9]
 
+    def set_state(piece):
+        for module in piece.submodules.values():
+            module.calls.fill_(7)
+
+    with pytest.raises(wick.Error, match="changed from outside"):
+        wick.calibrate(program, [torch.ones(1)], [Counting], set_state)
+
 
 def test_state_that_the_model_writes_before_its_layers_is_no_obstacle():
     scaling = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}
@@ -219,6 +226,7 @@ def test_assigned_and_tied_weights_carry_over(batches):
     ("change", "message"),
     [
         (lambda block: setattr(block, "up", nn.Linear(8, 16)), "children of"),
+        (lambda block: setattr(block, "forward", print), "its forward"),
         (lambda block: block.half(), "lost its dtype or its shape"),
         (lambda block: prune_half(block.up), "is a new parameter"),
     ],
@@ -312,6 +320,10 @@ def test_a_checkpoint_of_another_run_is_refused(program, batches):
     }.items():
         with pytest.raises(wick.FileError, match=f"a run with other {what}"):
             run(**options)
+    with pytest.raises(wick.FileError, match="a run with other settings"):
+        wick.calibrate(program, batches, [Block], checkpoint="run")
+    with pytest.warns(UserWarning, match="another kind of callback"):
+        wick.calibrate(program, batches, [Block], halve, checkpoint="run")
     path = pathlib.Path("run/piece_00001.pt")
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(wick.FileError, match="is damaged"):

@@ -336,7 +336,7 @@ def test_what_cannot_be_packed_exactly_is_refused():
     tied = wick.capture(layers(tied=True), X)
     transposed = wick.capture(nn.Sequential(transformers.Conv1D(4, 4)), X)
     for each, message in [
-        (plain, "quantize it first"),
+        (plain, "calibrate it with"),
         (program.with_weights(changed), "changed since it was quantized"),
         (quantized(plain, "0.weight", bits=3), "3 bits"),
         (quantized(tied, "0.weight"), r"tied to '2\.weight'"),

@@ -85,17 +85,19 @@ class Spellings(nn.Module):
     def __init__(self, weight):
         super().__init__()
         self.plain, self.flipped = nn.Parameter(weight), nn.Parameter(weight.T.clone())
+        self.turned, self.left = (nn.Parameter(weight.clone()) for _ in range(2))
         self.with_bias, self.bias = nn.Parameter(weight.T.clone()), torch.zeros(8)
 
     def forward(self, x):
         third = torch.addmm(self.bias, x, self.with_bias)
-        return nn.functional.linear(x, self.plain), x @ self.flipped, third
+        turned = x @ self.turned.T, (self.left @ x.T).T
+        return nn.functional.linear(x, self.plain), x @ self.flipped, third, *turned
 
 
 def test_a_product_is_rounded_alike_in_any_spelling():
     model, x = nn.Sequential(Spellings(torch.randn(8, 16))), correlated(50, 16)
     first, *others = rounded(model, [x], wick.GPTQ(group_size=8), [Spellings])(x)
-    assert_same(others, [first, first], 1e-4)
+    assert_same(others, [first] * 4, 1e-4)
     assert not torch.allclose(first, model(x)[0], atol=1e-2)
 
 
@@ -139,6 +141,52 @@ def test_zeros_and_few_inputs_give_finite_weights():
     weight = rounded(model, [x], wick.GPTQ(4, 8, damping=0)).state_dict()["0.weight"]
     assert weight.isfinite().all()
     assert not weight[1].any()
+
+
+def test_rounding_again_rounds_what_has_changed():
+    model, x = nn.Sequential(nn.Linear(16, 8)), correlated(30, 16)
+    first = rounded(model, [x], wick.GPTQ(4, 8, symmetric=False))
+    assert first.analyze("precision").summary["weight_bits"] == 4
+    assert first.analyze("precision").summary["weight_bits_with_scales"] == 4 + 36 / 8
+    again = wick.calibrate(first.with_weights(model), [x], ["Linear"], wick.GPTQ(3, 8))
+    assert_same(again(x), rounded(model, [x], wick.GPTQ(3, 8))(x), 0)
+    with pytest.raises(wick.Error, match="has other groups"):
+        wick.calibrate(first, [x], ["Linear"], wick.GPTQ(4, 16))
+
+
+def test_pruned_weights_stay_pruned_and_must_be_baked():
+    model, x = nn.Sequential(nn.Linear(16, 8)), correlated(30, 16)
+    masked = wick.capture(model, x).run_passes("""steps { pass: "prune" options {
+        [wick.prune] { default { weight { pattern: "2:4" } } } } }""")
+    with pytest.raises(wick.Error, match="run bake_masks"):
+        wick.calibrate(masked, [x], ["Linear"], wick.GPTQ(4, 8))
+    for unbaked in (masked, wick.capture(model, x).run_passes("add_lora")):
+        with pytest.raises(wick.Error, match="or merge_lora first"):
+            unbaked.save_weights("out")
+    baked = masked.run_passes("bake_masks")
+    after = wick.calibrate(baked, [x], ["Linear"], wick.GPTQ(4, 8)).state_dict()
+    assert not after["0.weight"][baked.state_dict()["0.weight"] == 0].any()
+
+
+def test_a_head_that_is_tied_to_an_embedding_stays():
+    model = nn.Sequential(nn.Embedding(10, 8), nn.Linear(8, 10))
+    model[1].weight = model[0].weight
+    with pytest.warns(UserWarning, match="no piece has a linear weight"):
+        after = rounded(model, [torch.arange(10)], wick.GPTQ(2, 8))
+    assert_same(after.state_dict(), model.state_dict(), 0)
+
+
+def test_attention_modules_count_all_positions_and_name_what_they_slice():
+    layer = nn.TransformerDecoderLayer(8, 2, 16, batch_first=True).eval()
+    batch = {"tgt": torch.randn(2, 5, 8), "memory": torch.randn(2, 3, 8)}
+    program, found = wick.capture(layer, (), batch), []
+    for mask in (torch.ones(2, 5), torch.ones(2, 5).tril()):
+        with pytest.warns(UserWarning, match="'multihead_attn' is sliced"):
+            batches, targets = [batch | {"loss_mask": mask}], [nn.MultiheadAttention]
+            found.append(wick.calibrate(program, batches, targets, wick.GPTQ(2, 8)))
+    key = "self_attn.out_proj.weight"
+    assert_same(found[0].state_dict()[key], found[1].state_dict()[key], 0)
+    assert not found[0].state_dict()[key].equal(layer.state_dict()[key])
 
 
 def test_faults_name_the_weight():

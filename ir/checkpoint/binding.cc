@@ -152,7 +152,7 @@ absl::StatusOr<Names> Bind(Program& program, const Source& source,
   }
   for (auto& [name, data] : found) {
     const Data copy = program.frozen ? data->Snapshot() : nullptr;
-    program.weights.at(name).data = copy != nullptr ? copy : std::move(data);
+    program.weights.at(name).data = copy != nullptr ? copy : data;
   }
   return unused;
 }

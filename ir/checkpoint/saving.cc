@@ -1,4 +1,5 @@
 #include "ir/checkpoint/saving.h"
+#include "ir/alteration.h"
 
 #include <algorithm>
 #include <functional>
@@ -31,7 +32,7 @@ struct Entry {
 };
 using Entries = std::vector<Entry>;
 
-Entry PlainEntry(std::string key, const Weight& weight) {
+Entry PlainEntry(const std::string& key, const Weight& weight) {
   auto produce = [data = weight.data](const AppendBytes& append) {
     WICK_ASSIGN_OR_RETURN(const HostTensor whole, data->ToHost());
     return ForEachSlice(whole, [&](const HostTensor& slice, int64_t) {
@@ -39,8 +40,7 @@ Entry PlainEntry(std::string key, const Weight& weight) {
       return append({bytes.data(), bytes.size()});
     });
   };
-  return {{std::move(key), weight.type.dtype(), *weight.type.StaticSizes()},
-          produce};
+  return {{key, weight.type.dtype(), *weight.type.StaticSizes()}, produce};
 }
 
 Entries PackedEntries(const QuantizedWeight& of) {
@@ -161,6 +161,23 @@ absl::StatusOr<std::optional<std::string>> FindConfig(
   return std::nullopt;
 }
 
+// A checkpoint has no place for what the graph does to a weight.
+absl::Status RequireBaked(const Program& program) {
+  for (const auto& function : program.functions) {
+    for (const Node* node : CollectPreOrder(function->body())) {
+      const auto part = node->metadata.find("wick.part");
+      if (node->metadata.contains(kStandsForWeight) ||
+          (part != node->metadata.end() && part->second == "adapter_sum")) {
+        return absl::FailedPreconditionError(
+            "the program masks, rounds or adapts weights as it runs, and a "
+            "checkpoint would hold them from before that; run bake_masks, "
+            "bake_quantizers or merge_lora first, or take its state_dict()");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RequireModelsWeights(const Program& program) {
@@ -181,6 +198,7 @@ absl::Status SaveWeights(const Program& program, const std::string& folder,
                          const SaveWeightsOptions& options) {
   constexpr const char* kConfigName = "config.json";
   WICK_RETURN_IF_ERROR(RequireModelsWeights(program));
+  WICK_RETURN_IF_ERROR(RequireBaked(program));
   if (options.max_shard_bytes < 1)
     return absl::InvalidArgumentError("max_shard_bytes must be positive");
   std::vector<QuantizedWeight> packed;
@@ -188,7 +206,8 @@ absl::Status SaveWeights(const Program& program, const std::string& folder,
     WICK_ASSIGN_OR_RETURN(packed, FindQuantizedWeights(program));
     if (packed.empty()) {
       return absl::FailedPreconditionError(
-          "the program has no weight with scales to pack; quantize it first");
+          "the program has no weight with scales to pack; calibrate it with "
+          "wick.GPTQ or wick.RoundToNearest first");
     }
   }
   WICK_ASSIGN_OR_RETURN(const std::vector<Entries> shards,

@@ -132,6 +132,7 @@ absl::StatusOr<RoundedWeight> Gptq(const at::Tensor& weight, at::Tensor hessian,
   // Columns are rows here, so that each lies in one stretch of memory.
   const at::Tensor rounded = weight.t().index_select(0, order).to(at::kFloat);
   const at::Tensor errors = rounded.clone();
+  const at::Tensor is_pruned = rounded.eq(0);
   const at::Tensor steps = fitted.scale.t().contiguous();
   const at::Tensor zeros = fitted.zero_point.t().contiguous();
   const at::Tensor groups = order.floor_divide(fitted.group_size).cpu();
@@ -146,6 +147,7 @@ absl::StatusOr<RoundedWeight> Gptq(const at::Tensor& weight, at::Tensor hessian,
                     block[i - start].slice(0, i + 1, end));
       const int64_t group = groups.const_data_ptr<int64_t>()[i];
       fitted.Snap(column, steps[group], zeros[group]);
+      column.masked_fill_(is_pruned[i], 0);
       errors[i].sub_(column);
     }
   }

@@ -34,8 +34,8 @@ absl::StatusOr<RoundedWeight> RoundToNearest(const at::Tensor& weight,
                                              const IntegerGrid& grid);
 
 // GPTQ (Frantar et al., 2023), on the same grid: the error of each rounded
-// column is made up for by those still to come. `hessian` is the sum of x xᵀ
-// over the inputs x, in float32, and is used up.
+// column is made up for by those still to come. Zeros stay. `hessian` is the
+// sum of x xᵀ over the inputs x, in float32, and is used up.
 absl::StatusOr<RoundedWeight> Gptq(const at::Tensor& weight, at::Tensor hessian,
                                    const IntegerGrid& grid,
                                    const GptqOptions& options = {});

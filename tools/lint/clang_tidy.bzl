@@ -22,6 +22,7 @@ def _clang_tidy_impl(target, ctx):
     flags.add_all(["-std=c++20", "-DNDEBUG", "--target=" + _TARGET, "--gcc-toolchain=" + PREFIX])
     flags.add("--sysroot=%s/%s/sysroot" % (PREFIX, _TARGET))
     flags.add_all(context.defines, format_each = "-D%s")
+    flags.add_all(target[CcInfo].compilation_context.local_defines, format_each = "-D%s")
     flags.add_all(context.quote_includes, before_each = "-iquote")
     flags.add_all(context.system_includes, before_each = "-isystem")
 

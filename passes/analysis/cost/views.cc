@@ -87,7 +87,8 @@ std::optional<Strides> Reshaped(const Sizes& sizes, const Strides& strides,
     if (run == runs.end() || run->first % shape[d] != 0) return std::nullopt;
     result[d] = run->second;
     next = run->second = Times(run->second, shape[d]);
-    if ((run->first /= shape[d]) == 1) ++run;
+    run->first /= shape[d];
+    if (run->first == 1) ++run;
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <map>
 #include <optional>
 #include <set>
@@ -159,7 +160,37 @@ class Average {
   std::map<double, Formula> elements_;  // By their bits.
 };
 
-void AverageWeights(const std::vector<Site>& sites, Report& report) {
+// The bits of a weight that calibration has rounded, and what its scales add.
+std::optional<std::pair<double, double>> StoredBitsOf(
+    const ir::Program& program, const Slot& slot) {
+  auto beside = [&](std::string_view suffix) -> const ir::Weight* {
+    for (const ir::WeightKey& key : program.keys) {
+      if (!slot.path || key.weight != slot.path->param->name()) continue;
+      const auto found = program.weights.find(absl::StrCat(key.key, suffix));
+      if (found != program.weights.end() && found->second.data != nullptr)
+        return &found->second;
+    }
+    return nullptr;
+  };
+  const ir::Weight *note = beside("_bits"), *scale = beside("_scale");
+  if (note == nullptr || scale == nullptr) return std::nullopt;
+  const absl::StatusOr<ir::HostTensor> host = note->data->ToHost();
+  int64_t bits = 0;
+  const std::string_view bytes = host.ok() ? host->Extent().value_or("") : "";
+  if (bytes.size() != sizeof bits) return std::nullopt;
+  std::memcpy(&bits, bytes.data(), sizeof bits);
+  auto count = [](const ir::Type& type) {
+    return static_cast<double>(
+        Formula::ProductOf(type.sizes()).constant().value_or(0));
+  };
+  const double per_group = 8.0 * ir::ByteWidthOf(scale->type.dtype()) +
+                           (beside("_zero_point") != nullptr ? bits : 0);
+  return std::pair<double, double>(
+      bits, per_group * count(scale->type) / count(slot.type));
+}
+
+void AverageWeights(const ir::Program& program, const std::vector<Site>& sites,
+                    Report& report) {
   Average plain, with_scales;
   std::set<std::string> seen;
   for (const Site& site : sites) {
@@ -174,12 +205,14 @@ void AverageWeights(const std::vector<Site>& sites, Report& report) {
       continue;
     }
     const Formula elements = Formula::ProductOf(slot->type.sizes());
-    const double bits = BitsOf(site, *slot);
-    plain.Add(bits, elements);
-    with_scales.Add(bits + NoteOf(site, slot->role, transform::kScaleBitsNote)
-                               .AsReal()
-                               .value_or(0),
-                    elements);
+    std::pair bits(BitsOf(site, *slot),
+                   NoteOf(site, slot->role, transform::kScaleBitsNote)
+                       .AsReal()
+                       .value_or(0));
+    if (NoteOf(site, slot->role, transform::kBitsNote).is_none())
+      bits = StoredBitsOf(program, *slot).value_or(bits);
+    plain.Add(bits.first, elements);
+    with_scales.Add(bits.first + bits.second, elements);
   }
   report.summary.emplace_back("weight_bits", plain.ToCell());
   report.summary.emplace_back("weight_bits_with_scales", with_scales.ToCell());
@@ -225,7 +258,7 @@ absl::StatusOr<analysis::Report> AnalyzePrecision(
   WICK_RETURN_IF_ERROR(transform::RefuseTunedKernels(program));
   const std::vector<transform::Site> sites = transform::FindSites(program);
   analysis::Report report;
-  analysis::AverageWeights(sites, report);
+  analysis::AverageWeights(program, sites, report);
 
   const analysis::CallQuestion question = {
       options.method(), {options.sizes().begin(), options.sizes().end()}};

@@ -11,7 +11,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/alteration.h"
-#include "ir/weight_products.h"
 #include "passes/graph/prune/input_masks.h"
 #include "passes/graph/prune/weight_masks.h"
 #include "passes/manager/registry.h"

@@ -13,7 +13,6 @@
 #include "ir/diagnostic.h"
 #include "ir/operators.h"
 #include "ir/support/spelling.h"
-#include "ir/weight_products.h"
 #include "passes/graph/quantize/formats.h"
 #include "passes/manager/registry.h"
 #include "passes/transform/adapters.h"

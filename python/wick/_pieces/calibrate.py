@@ -98,7 +98,7 @@ def _require_eval_mode(piece: CalibrationPiece) -> None:
 def _describe_run(cut: Cut, batches: Batches, on_piece: Any) -> dict[str, Any]:
     """Source lines are left out, so that a script can be mended between runs."""
     graphs = re.sub(r"  at .*", "", str(cut.program))
-    is_described = dataclasses.is_dataclass(on_piece)
+    is_described = on_piece is None or dataclasses.is_dataclass(on_piece)
     return {
         "graphs": hashlib.sha256(graphs.encode()).hexdigest(),
         "targets": [piece.targets for piece in cut.pieces],
@@ -134,6 +134,7 @@ class _Run:
                 piece._run(on_batch, hands_on_first)
         if self.on_piece is not None:
             self.on_piece(piece)
+        piece._require_own_state()
         change = piece._own.find_change(self.cut.native, self.changes.weights)
         if self.ranks.count > 1:
             self.ranks.require_same(

@@ -4,6 +4,7 @@ import os
 import pathlib
 import pickle
 import tempfile
+import warnings
 from typing import Any, NamedTuple
 
 import torch
@@ -102,7 +103,16 @@ class Changes:
             raise FileError(f"'{path}' is damaged or of another kind; {_START_OVER}")
         for what, ours in (self._run | {"weights": start}).items():
             theirs = record["run"].get(what)
-            if None not in (ours, theirs) and ours != theirs:
+            if (
+                ours != theirs
+                and None in (ours, theirs)
+                and "None" not in (ours, theirs)
+            ):
+                warnings.warn(  # A function may only wrap what the other run had.
+                    f"'{path.parent}' is from a run with another kind of callback",
+                    stacklevel=4,
+                )
+            elif ours != theirs:
                 raise FileError(
                     f"'{path.parent}' is from a run with other {what}; {_START_OVER}"
                 )

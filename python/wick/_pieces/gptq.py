@@ -1,6 +1,7 @@
 """Callbacks for `wick.calibrate` that round linear weights to few bits."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -34,15 +35,36 @@ class _Rounding:
         """The weights to round, each as a view that is [out, in]."""
         # Also the modules around the piece, which `select` would leave out.
         ignored = tuple(f"{p}." for p in piece._cut.paths_of(self.ignore, "ignore"))
-        weights, found = piece.weights, {}
+        spared = ignored + piece._cut.prefixes_of(torch.nn.Embedding)
+        names, weights, found = piece._own.names, piece.weights, {}
+        tied = {name for key, name in names.items() if key.startswith(spared)}
         for key, axis in piece.linear_weights.items():
-            if key.startswith(ignored):
+            if names[key] in tied or f"{key}_bits" in piece._added:
                 continue
-            if f"{key}_bits" not in weights:
-                found[key] = weights[key].t() if axis else weights[key]
-            elif weights[f"{key}_bits"] != self.bits:
-                raise Error(f"'{key}' has been rounded before; start from the original")
+            if names[key] in piece._simulated:
+                raise Error(
+                    f"'{key}' is masked or rounded as the program runs; run bake_masks "
+                    "or bake_quantizers first, or ignore it"
+                )
+            found[key] = matrix = weights[key].t() if axis else weights[key]
+            old = weights.get(f"{key}_scale")
+            if old is not None and old.shape != self._scale_shape(matrix):
+                raise Error(
+                    f"'{key}' has other groups; start from the original weights"
+                )
+        for path in piece._out_of_reach:
+            if not f"{path}.".startswith(ignored):
+                warnings.warn(
+                    f"a weight of '{path}' is sliced or computed, and is not rounded",
+                    stacklevel=2,
+                )
+        if piece.index == len(piece._cut.pieces) - 1 and not (found or piece._added):
+            warnings.warn("no piece has a linear weight to round", stacklevel=2)
         return found
+
+    def _scale_shape(self, matrix: torch.Tensor) -> tuple[int, int]:
+        rows, columns = matrix.shape
+        return rows, columns // (self.group_size or columns)
 
     def _round(
         self,
@@ -65,7 +87,7 @@ class _Rounding:
         matrix.copy_(rounded)
         piece.add_buffer(f"{key}_scale", scale)
         piece.add_buffer(f"{key}_bits", torch.tensor(self.bits))
-        if not self.symmetric:
+        if not self.symmetric or f"{key}_zero_point" in piece.weights:
             piece.add_buffer(f"{key}_zero_point", zero_point)
 
 
@@ -122,6 +144,5 @@ class GPTQ(_Rounding):
             self._keep(piece, key, matrix, new)
 
     def _zeros_for(self, matrix: torch.Tensor) -> Rounded:
-        rows, columns = matrix.shape
-        scale = matrix.new_zeros(rows, columns // (self.group_size or columns))
+        scale = matrix.new_zeros(self._scale_shape(matrix))
         return matrix.zero_(), scale, scale.to(torch.int8)

@@ -40,11 +40,14 @@ def sum_hessians(
 ) -> dict[str, Hessian]:
     """Over the batches of all ranks. `matrices` are [out, in]."""
     sums = {key: Hessian(x.size(1), x.device) for key, x in matrices.items()}
+    # Its rows go by position first, whatever the model's layout is.
+    unmasked = piece._cut.prefixes_of(torch.nn.MultiheadAttention)
 
     def add(key: str, inputs: torch.Tensor) -> None:
         if key not in sums:
             return
         rows, mask = inputs.reshape(-1, inputs.size(-1)), piece.loss_mask
+        mask = None if key.startswith(unmasked) else mask
         if mask is not None and inputs.shape[:-1] in (mask.shape, (mask.numel(),)):
             rows = rows[mask.reshape(-1) != 0]
         sums[key].add(rows)

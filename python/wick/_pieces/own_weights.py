@@ -68,6 +68,10 @@ class OwnWeights:
         held = {key: read(m, place.name) for key, (m, place) in self._places.items()}
         return held | self._beyond_the_program("_buffers")
 
+    def states(self) -> list[Any]:
+        link = self._link
+        return [read(link.modules[i], attribute.name) for i, attribute in link._states]
+
     def add_buffer(self, key: str, tensor: torch.Tensor) -> None:
         path, _, name = key.rpartition(".")
         if path not in self._paths:
@@ -78,10 +82,10 @@ class OwnWeights:
         link = self._link
         for module, entry in zip(link.modules, link.entries, strict=True):
             own = {name: link.modules[i] for name, i in entry.children.items()}
-            if own != module._modules:
+            if own != module._modules or "forward" in vars(module):
                 raise Error(
-                    f"the children of {entry.name} have changed, but {_ONLY_NUMBERS}; "
-                    "change the tree from wick.unflatten instead"
+                    f"the children of {entry.name} or its forward have changed, but "
+                    f"{_ONLY_NUMBERS}; change the tree from wick.unflatten instead"
                 )
         for key in self._beyond_the_program("_parameters"):
             raise Error(

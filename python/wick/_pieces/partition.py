@@ -86,7 +86,12 @@ class Cut:
         return named | dict(kwargs)
 
     def paths_of(self, patterns: Iterable[Pattern], name: str) -> set[str]:
-        return self.native.select(as_patterns(patterns, name))
+        return self.native.select(as_patterns(patterns, name), False)
+
+    def prefixes_of(self, kind: type[torch.nn.Module]) -> tuple[str, ...]:
+        """What the keys inside such modules start with. There may be none."""
+        paths = self.native.select(as_patterns([kind], "kind"), True)
+        return tuple(f"{path}." if path else "" for path in paths)
 
     def bytes_of(self, index: int) -> int:
         return sum(self.native.weight_bytes(index).values())

@@ -10,6 +10,7 @@ from wick._errors import Error
 from wick._pieces import watching
 from wick._pieces.batches import Batches
 from wick._pieces.changes import Changes
+from wick._pieces.digests import digest_of
 from wick._pieces.nested import leaves_of, memory_of
 from wick._pieces.own_weights import OwnWeights
 from wick._pieces.partition import Cut, Pattern, Piece
@@ -36,13 +37,34 @@ class CalibrationPiece(Piece):
         _device: torch.device | None,
         _ranks: Ranks,
     ) -> None:
-        native, self._axes = _cut.native.load(_index, _changes.weights, _device)
+        loaded = _cut.native.load(_index, _changes.weights, _device)
+        native, self._axes, self._simulated, self._out_of_reach = loaded
+        self._added = _changes.buffers  # By earlier pieces.
         root = _cut.tree(native, _device)
         super().__init__(_cut, _index, lambda: root)
         self._batches, self._ranks, self._link = _batches, _ranks, root._wick_link
         self._own = OwnWeights(root, _changes.buffers)
         self._restart = self._link.restarter()
+        self._state = self._digest_state()
         self.rank, self.world_size = _ranks.rank, _ranks.count
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        self._root()
+        self._require_own_state()
+        results = super().__call__(**inputs)
+        self._state = self._digest_state()
+        return results
+
+    def _digest_state(self) -> list[str]:
+        held = self._own.states()
+        return list(map(digest_of, leaves_of(held, torch.Tensor | int | float)))
+
+    def _require_own_state(self) -> None:
+        if self._digest_state() != self._state:
+            raise Error(
+                f"the state of piece {self.index} was changed from outside, but each "
+                "pass begins with the model's starting state; set it before capture"
+            )
 
     def _drop(self) -> None:
         """Frees its weights, although modules refer to each other."""
@@ -103,7 +125,9 @@ class CalibrationPiece(Piece):
 
     def _each_batch(self) -> Iterator[dict[str, Any]]:
         self._root()
+        self._require_own_state()
         self._restart()
+        self._state = self._digest_state()
         return iter(self._batches)
 
     def batches(self) -> Iterator[dict[str, Any]]:
@@ -113,7 +137,8 @@ class CalibrationPiece(Piece):
     def watch_inputs(self, watcher: Callable[[str, torch.Tensor], None]) -> None:
         """Runs this rank's batches, and shows what each of `linear_weights` gets.
 
-        `watcher` takes the weight's key and the input, which it must not change.
+        `watcher` takes the weight's key and the input, with its features last. It must
+        not change that.
         """
         keys = self._keys()
 

@@ -17,18 +17,18 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def _watch_input(tensor: torch.Tensor, weight: str) -> None:
+def _watch_input(tensor: torch.Tensor, weight: str, features: int) -> None:
     if _local.watcher is None:
         return
     try:
-        _local.watcher(weight, tensor)
+        _local.watcher(weight, tensor.movedim(features, -1))
     except BaseException as error:
         _local.failure = error  # The interpreter would keep only its message.
         raise RuntimeError("a watcher has failed") from None
 
 
 _library = torch.library.Library("python", "FRAGMENT")
-_library.define("watch_input(Tensor input, str weight) -> ()")
+_library.define("watch_input(Tensor input, str weight, int features) -> ()")
 _library.impl("watch_input", _watch_input, "CompositeImplicitAutograd")
 
 

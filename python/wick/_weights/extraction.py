@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -117,6 +118,12 @@ def save(
     if states := _present_states(native):
         present = {k: states[w] for k, w in _saved_keys(native) if w in states}
         native, _ = _C.bind_tensors(native, present, True)
+    if config is None and "edit" in native.metadata().get("wick.altered_by", ()):
+        warnings.warn(
+            "the program has been edited, and a checkpoint holds only its weights; "
+            "the model that loads them must have the same edits",
+            stacklevel=3,
+        )
     _C.save_weights(
         native, os.fsencode(folder), packed, int(max_shard_bytes), _text_of(config)
     )
