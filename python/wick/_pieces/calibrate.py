@@ -17,6 +17,7 @@ from wick._pieces.batches import Batches
 from wick._pieces.cache import Device, IntermediatesCache, as_device
 from wick._pieces.changes import Changes
 from wick._pieces.digests import digests_of
+from wick._pieces.heap import release_free_memory
 from wick._pieces.partition import Cut, Pattern
 from wick._pieces.ranks import Ranks
 from wick._pieces.resident import CalibrationPiece
@@ -234,6 +235,7 @@ def calibrate(
                     finally:
                         piece._drop()
                 own.advance()
+                release_free_memory()
                 bar.update()
     keys = {name: key for key, _, name in _C.read_program(program._native).keys}
     weights = {keys[name]: tensor for name, tensor in changes.weights.items()}

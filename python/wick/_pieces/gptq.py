@@ -8,6 +8,7 @@ import torch
 
 from wick import _C
 from wick._errors import Error
+from wick._pieces.heap import release_free_memory
 from wick._pieces.hessians import sum_hessians
 from wick._pieces.partition import Pattern
 from wick._pieces.resident import CalibrationPiece
@@ -133,6 +134,7 @@ class GPTQ(_Rounding):
         # The ranks take turns, and each has zeros for the others' weights.
         own: dict[str, Rounded] = {}
         for key in list(matrices)[piece.rank :: piece.world_size]:
+            release_free_memory()
             hessian = [hessians.pop(key).matrix()]  # The list lets it be freed sooner.
             options = self.damping, self.largest_first
             new = self._round(key, matrices[key], hessian, *options)
