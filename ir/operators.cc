@@ -18,7 +18,8 @@ namespace {
 TORCH_LIBRARY_FRAGMENT(wick, library) {
   library.def(
       "linear(Tensor input, Tensor weight, Tensor? bias=None, "
-      "Tensor? residual=None, str activation='none') -> Tensor");
+      "Tensor? residual=None, str activation='none', Tensor? scales=None) "
+      "-> Tensor");
   library.def(
       "convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, "
       "int[] padding, int[] dilation, int groups, Tensor? residual=None, "

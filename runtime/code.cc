@@ -9,6 +9,7 @@
 #include "ir/tensors.h"
 #include "runtime/builtins.h"
 #include "runtime/operators.h"
+#include "runtime/plans.h"
 
 namespace wick::runtime {
 namespace {
@@ -21,8 +22,11 @@ class FunctionCompiler {
  public:
   // Without `weights`, the code asks for them as it runs.
   FunctionCompiler(const ir::Program& program, const DeviceMap& devices,
-                   PlacedWeights* weights)
-      : program_(program), devices_(devices), weights_(weights) {}
+                   PlacedWeights* weights, std::shared_ptr<PlanMemory> memory)
+      : program_(program),
+        devices_(devices),
+        weights_(weights),
+        memory_(std::move(memory)) {}
 
   absl::StatusOr<Code> Compile(const ir::Function& function) {
     for (const ir::Value* argument : function.body().arguments()) {
@@ -30,6 +34,10 @@ class FunctionCompiler {
     }
     FindLastUses(function);
     WICK_RETURN_IF_ERROR(CompileRegion(function.body(), Kind::kReturn, {}));
+    if (program_.frozen && weights_ != nullptr) {
+      AddPlans(code_, memory_,
+               [&](const ir::Value* value) { return Resolve(value); });
+    }
     return std::move(code_);
   }
 
@@ -214,6 +222,7 @@ class FunctionCompiler {
   const ir::Program& program_;
   const DeviceMap& devices_;
   PlacedWeights* weights_;
+  std::shared_ptr<PlanMemory> memory_;
   Code code_;
   absl::flat_hash_map<const ir::Value*, int> slots_;
   absl::flat_hash_map<const ir::Node*, std::vector<const ir::Value*>> dying_;
@@ -237,12 +246,13 @@ absl::StatusOr<std::vector<Code>> Compile(const ir::Program& program,
                                           const DeviceMap& devices,
                                           bool asks_for_weights) {
   PlacedWeights weights;
+  const std::shared_ptr<PlanMemory> memory = NewPlanMemory();
   std::vector<Code> functions;
   for (const auto& function : program.functions) {
     WICK_ASSIGN_OR_RETURN(
         functions.emplace_back(),
         FunctionCompiler(program, devices,
-                         asks_for_weights ? nullptr : &weights)
+                         asks_for_weights ? nullptr : &weights, memory)
             .Compile(*function));
   }
   return functions;

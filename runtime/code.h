@@ -1,6 +1,7 @@
 #ifndef WICK_RUNTIME_CODE_H_
 #define WICK_RUNTIME_CODE_H_
 
+#include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -33,12 +34,16 @@ struct Instruction {
   std::vector<int> results;  // Slots, or kUnused.
   Operation operation;
   const ir::Node* node = nullptr;
+  bool may_start_plan = false;
 };
+
+class Plans;
 
 // One function as flat instructions. Its arguments fill the first slots.
 struct Code {
   std::vector<Instruction> instructions;
   int slot_count = 0;
+  std::shared_ptr<const Plans> plans;  // Only in a frozen program.
 };
 
 // The code of each function, in the program's order. It refers to `program`,

@@ -7,6 +7,7 @@
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "runtime/observer.h"
+#include "runtime/plans.h"
 
 namespace wick::runtime {
 namespace {
@@ -61,7 +62,13 @@ struct Interpreter {
     }
     Stack frame(code.slot_count);
     std::ranges::move(stack, frame.begin());
-    for (size_t next = 0;;) {
+    // Whoever observes must see each value.
+    const bool has_plans = !kIsObserved && code.plans && CanRunPlans();
+    for (int next = 0;;) {
+      if (has_plans && code.instructions[next].may_start_plan) {
+        current = code.instructions[next].node;
+        next = RunPlan(*code.plans, next, frame);
+      }
       const Instruction& instruction = code.instructions[next++];
       current = instruction.node;
       stack.clear();

@@ -30,6 +30,8 @@ class Source {
     return kind_ == Kind::kConstant ? constant_ : Build(frame);
   }
 
+  // For a source that is a slot.
+  int slot() const { return slot_; }
   // Null unless it is known before the run.
   const c10::IValue* constant() const {
     return kind_ == Kind::kConstant ? &constant_ : nullptr;

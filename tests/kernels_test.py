@@ -135,3 +135,41 @@ def test_threads_share_a_program_across_more_shapes_than_it_caches():
     for x, result in zip(inputs, results, strict=True):
         assert_same(result, model(x).detach())
     assert_acts_as(program, model, inputs[0])
+
+
+@pytest.mark.parametrize("padding", [0, 1, (2, 1)])
+def test_wide_three_by_three_convolutions_keep_odd_numbers_in_their_windows(padding):
+    def forward(self, x):
+        y = self.layer(x)
+        return F.silu(self.after(y) + y)
+
+    model = module_of(
+        forward,
+        layer=nn.Conv2d(35, 41, 3, padding=padding),
+        after=nn.Conv2d(41, 41, 3, padding=1),
+    )
+    calls = randn((1, 35, 17, 22), (3, 35, 5, 6), (1, 35, 3, 3), (2, 35, 70, 61))
+    spoilt = calls[0][0].clone()
+    spoilt[0, 3, 8, 9] = math.nan
+    _, optimized = check_program(model, *calls, (spoilt,))
+    spoilt[0, 3, 8, 9] = math.inf
+    assert torch.equal(optimized(spoilt).isfinite(), model(spoilt).isfinite())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Conv2d(67, 67, 5, 1, 2, groups=67),
+        lambda: nn.Conv2d(67, 67, (3, 4), (2, 3), (4, 1), (2, 3), groups=67),
+        lambda: nn.Conv2d(67, 20, (3, 4), (2, 3), (4, 1), (2, 3)),
+        lambda: nn.Conv2d(67, 130, 1, 2),
+    ],
+)
+def test_windows_at_the_edges_and_inside(make):
+    check_program(make().eval(), *randn((1, 67, 9, 40), (2, 67, 1, 8), (3, 67, 14, 13)))
+
+
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (2500, 70), (33, 2100)])
+def test_linear_layers_deeper_and_wider_than_a_block(depth, width):
+    model = nn.Sequential(nn.Linear(depth, width), nn.GELU()).eval()
+    check_program(model, *randn((2, depth), (1, depth), (301, depth)))

@@ -44,6 +44,18 @@ Operand ExpandTunedKernel(const Builder& builder, const Node& node) {
   Builder::Operands operands = {argument("input"), argument("weight"),
                                 argument("bias")};
   const bool is_linear = node.IsOperator(ir::kTunedLinear);
+  const Type stored = operands[1].value()->type();
+  if (is_linear && stored.dtype() != type.dtype()) {
+    Value* wide =
+        builder.Op("to.dtype", {operands[1], type.dtype()},
+                   Type::Tensor(type.dtype(), stored.sizes(), stored.device()));
+    if (Value* scales = argument("scales").value()) {
+      wide = builder.Same(
+          "mul.Tensor",
+          {wide, builder.Reshaped("unsqueeze.default", {scales, 1}, 1)});
+    }
+    operands[1] = wide;
+  }
   if (!is_linear) {
     const Operand::List no_padding(type.rank() - 2, 0);
     operands.insert(operands.end(), {argument("stride"), argument("padding"),

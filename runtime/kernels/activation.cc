@@ -5,6 +5,7 @@
 #include "ATen/ops/hardswish.h"
 #include "ATen/ops/hardtanh.h"
 #include "ATen/ops/silu.h"
+#include "absl/strings/str_cat.h"
 
 namespace wick::runtime {
 namespace {
@@ -32,11 +33,23 @@ constexpr Activation kActivations[] = {
 
 }  // namespace
 
-const Activation* FindActivation(std::string_view name) {
-  for (const Activation& activation : kActivations) {
-    if (activation.name == name) return &activation;
+at::Tensor Activation::Finish(at::Tensor product,
+                              const at::Tensor& residual) const {
+  if (residual.defined()) product = product.add(residual);
+  apply(product);
+  return product;
+}
+
+absl::StatusOr<const Activation*> FindActivation(const Source& name) {
+  if (name.constant() == nullptr) {
+    return absl::InvalidArgumentError("its activation must be constant");
   }
-  return nullptr;
+  const std::string& text = name.constant()->toStringRef();
+  for (const Activation& activation : kActivations) {
+    if (activation.name == text) return &activation;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no activation '", text, "'"));
 }
 
 }  // namespace wick::runtime

@@ -5,7 +5,9 @@
 #include <string_view>
 
 #include "ATen/core/Tensor.h"
+#include "absl/status/statusor.h"
 #include "oneapi/dnnl/dnnl.hpp"
+#include "runtime/source.h"
 
 namespace wick::runtime {
 
@@ -18,6 +20,9 @@ struct Activation {
     bool then_abs = false;
   };
 
+  // activation(product + residual). The residual may be undefined.
+  at::Tensor Finish(at::Tensor product, const at::Tensor& residual) const;
+
   std::string_view name;
   // LibTorch's own, in place.
   void (*apply)(at::Tensor&);
@@ -25,8 +30,12 @@ struct Activation {
   std::optional<Fused> fused;
 };
 
-// Null for an unknown name.
-const Activation* FindActivation(std::string_view name);
+// Fails unless `name` is a constant that names one.
+absl::StatusOr<const Activation*> FindActivation(const Source& name);
+
+inline at::Tensor TensorOrNone(const c10::IValue& value) {
+  return value.isTensor() ? value.toTensor() : at::Tensor();
+}
 
 }  // namespace wick::runtime
 

@@ -11,7 +11,8 @@ namespace wick::runtime {
 
 // The operations of `wick.linear` and `wick.convolution`, from the sources of
 // their arguments. All but the input and the residual must be constants. They
-// use oneDNN for fp32 on the CPU, and LibTorch's operators for anything else.
+// take what no plan does: convolutions go to oneDNN if they are in fp32 on the
+// CPU, and all else to LibTorch's operators.
 absl::StatusOr<Operation> MakeLinearKernel(std::span<const Source> arguments);
 absl::StatusOr<Operation> MakeConvolutionKernel(
     std::span<const Source> arguments);

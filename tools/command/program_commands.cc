@@ -6,6 +6,7 @@
 #include "ir/explain.h"
 #include "ir/file.h"
 #include "ir/printer.h"
+#include "passes/graph/narrow_linears/narrow_linears.h"
 #include "passes/manager/manager.h"
 #include "tools/command/commands.h"
 #include "tools/command/libraries.h"
@@ -49,6 +50,13 @@ absl::Status Opt(const OptFlags& flags) {
     std::cout << absl::StrFormat("%-26s%10.2f ms%s\n", reports[i].pass,
                                  reports[i].seconds * 1e3,
                                  reports[i].changed ? "  changed" : "");
+  }
+  const auto error = result.metadata.find(kLargestWeightError);
+  if (error != result.metadata.end() && error->second.AsReal()) {
+    std::cout << absl::StrFormat(
+        "Rounding has changed a layer's weights by up to %.2g%%. To see what "
+        "that does to the results, compare the two files with `wick diff`.\n",
+        *error->second.AsReal() * 100);
   }
   return ir::Save(result, flags.output);
 }
