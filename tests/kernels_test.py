@@ -159,7 +159,11 @@ def test_wide_three_by_three_convolutions_keep_odd_numbers_in_their_windows(padd
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: nn.Conv2d(67, 67, 5, 1, 2, groups=67),
+        *(
+            functools.partial(nn.Conv2d, 67, 67, taps, stride, taps // 2, groups=67)
+            for taps in (3, 5, 7)
+            for stride in (1, 2)
+        ),
         lambda: nn.Conv2d(67, 67, (3, 4), (2, 3), (4, 1), (2, 3), groups=67),
         lambda: nn.Conv2d(67, 20, (3, 4), (2, 3), (4, 1), (2, 3)),
         lambda: nn.Conv2d(67, 130, 1, 2),

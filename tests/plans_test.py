@@ -12,7 +12,7 @@ from torch import nn
 import wick
 
 ODD_NUMBERS = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1e30, -1e30, 1e-40, 90, -90]
-MAKING_TENSORS = {"aten::empty", "aten::as_strided", "aten::detach"}
+MAKING_TENSORS = {"aten::empty", "aten::as_strided"}
 
 
 def planned(function, *example, pipeline="freeze_weights", **members):
@@ -22,7 +22,7 @@ def planned(function, *example, pipeline="freeze_weights", **members):
 
 
 def dispatched(program, *args):
-    with torch.profiler.profile() as profile:
+    with torch.no_grad(), torch.profiler.profile() as profile:
         program(*args)
     return {event.name for event in profile.events()} - MAKING_TENSORS
 
@@ -46,7 +46,8 @@ UNARY = {
         name: getattr(torch, name)
         for name in "abs exp log neg reciprocal relu rsqrt sigmoid sqrt square tanh".split()
     },
-    **{name: getattr(F, name) for name in "hardsigmoid hardswish relu6 silu".split()},
+    **{name: getattr(F, name) for name in "hardsigmoid hardswish silu".split()},
+    "hardtanh": lambda x: F.hardtanh(x, 0, 6),
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "leaky_relu": lambda x: F.leaky_relu(x, 0.2),
     "clamp": lambda x: x.clamp(-0.5, 2),
@@ -58,7 +59,6 @@ UNARY = {
     "log_softmax": lambda x: x.log_softmax(-1),
     "layer_norm": lambda x: F.layer_norm(x, x.shape[-1:], eps=0.1),
 }
-UNARY["relu6"] = nn.ReLU6().forward
 
 
 @pytest.mark.parametrize("name", UNARY)
@@ -233,6 +233,16 @@ def test_a_plan_follows_the_loops_and_branches_that_sizes_decide():
     for length in (1, 9, 3000, 9):
         assert_acts_as(program, model, torch.randn(length, 3, 5))
     assert dispatched(program, torch.randn(9, 3, 5)) <= {"aten::select"}
+
+
+def test_a_plan_goes_on_through_the_pieces_of_a_tensor():
+    def forward(x):
+        gate, value, rest = x.exp().chunk(3, -1)
+        first, second = rest.unbind(0)
+        return gate.sigmoid() * value + first - second.split([1, 3])[0]
+
+    model, program = planned(forward, torch.randn(2, 12))
+    assert_planned_alike(program, model, torch.randn(2, 12))
 
 
 def test_an_error_in_the_middle_names_its_line():

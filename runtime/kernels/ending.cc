@@ -24,13 +24,6 @@ constexpr NamedActivation kActivations[] = {
 
 }  // namespace
 
-simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t offset,
-                       int64_t column) {
-  if (epilogue.bias) epilogue.bias += column;
-  if (epilogue.residual) epilogue.residual += offset;
-  return epilogue;
-}
-
 Symbol PlanEnding(Builder& builder, const View& output, int64_t channels,
                   const Symbol& bias, Arguments last_two,
                   absl::FunctionRef<bool(const Ending&)> add_product) {

@@ -24,9 +24,6 @@ struct Ending {
   simd::Function activation = simd::Function::kCopy;
 };
 
-// The epilogue of the part of an output that starts at `offset` and `column`.
-simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t offset, int64_t column);
-
 // Gives the result of a tuned operator, whose product `add_product` writes to
 // `output`. `last_two` are the residual and the activation's name.
 Symbol PlanEnding(Builder& builder, const View& output, int64_t channels,

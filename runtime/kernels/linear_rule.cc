@@ -114,7 +114,7 @@ void AddIntegerProduct(Builder& builder, const View& rows, int64_t columns,
                    product.columns = block.columns;
                    product.output = memory.floats(ending.output) + offset;
                    product.output_stride = columns;
-                   product.epilogue = Shifted(ending.In(memory), offset, block.column);
+                   product.epilogue = ending.In(memory).From(offset, block.column);
                    simd::Multiply(product);
                  });
   };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/kernels/ending.h"
 #include "runtime/plan/threads.h"
 
 namespace wick::plan {
@@ -148,7 +147,7 @@ void MatrixProduct::Run(int threads, const float* input, float* output,
         .columns = block.columns,
         .output = output + offset,
         .output_stride = columns,
-        .epilogue = Shifted(epilogue, offset, block.column)});
+        .epilogue = epilogue.From(offset, block.column)});
   };
   ForEachBlock(threads, count, row_counts[0] * row_counts[1] * row_counts[2],
                columns, column_bytes, run);

@@ -25,7 +25,7 @@ void AddWindows(Builder& builder, const View& images, const simd::Slide& y,
           memory.floats(ending.output) + offset};
       if (weights == nullptr) return simd::PoolMaximum(window, line % y.output);
       simd::ConvolveDepthwise(window, line % y.output, weights,
-                              Shifted(ending.In(memory), offset, 0));
+                              ending.In(memory).From(offset, 0));
     });
   };
   builder.Add(ending.MakeStep(input.buffer, run));

@@ -98,7 +98,7 @@ struct Winograd {
         const int64_t offset = image * y.output * x.output * filters;
         if (!simd::PointsToOutput({size, top, left, y.output, x.output, filters,
                                    sums + row * filters, product.output_stride},
-                                  Shifted(ending.In(memory), offset, 0),
+                                  ending.In(memory).From(offset, 0),
                                   memory.floats(ending.output) + offset)) {
           is_finite = false;
         }

@@ -26,6 +26,7 @@ bool IsOfType(const Symbol& symbol, const ir::Type& type) {
            });
   }
   const View* view = symbol.As<View>();
+  if (view && type.kind() == ir::Type::Kind::kAnyTensor) return true;
   return view && type.is_tensor() && view->dtype == type.dtype() &&
          view->rank() == type.rank() && type.device() == "cpu";
 }

@@ -35,11 +35,13 @@ HWY_INLINE void Write(Vector value, float* to, int64_t count) {
   hn::StoreN(value, Floats(), to, count);
 }
 
-// Unlike the CPU's own minimum and maximum, these keep a NaN in `x`.
+// These keep a NaN in `x`. On x86, it is the second operand that survives.
 HWY_INLINE Vector AtLeast(Vector x, Vector least) {
+  if (HWY_ARCH_X86) return hn::Max(least, x);
   return hn::IfThenElse(hn::Lt(x, least), least, x);
 }
 HWY_INLINE Vector AtMost(Vector x, Vector most) {
+  if (HWY_ARCH_X86) return hn::Min(most, x);
   return hn::IfThenElse(hn::Gt(x, most), most, x);
 }
 HWY_INLINE Vector Maximum(Vector a, Vector b) {
@@ -48,10 +50,12 @@ HWY_INLINE Vector Maximum(Vector a, Vector b) {
 HWY_INLINE Vector Minimum(Vector a, Vector b) {
   return hn::IfThenElse(hn::IsNaN(b), b, AtMost(a, b));
 }
-HWY_INLINE Vector Relu(Vector x) {
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x);
-}
+HWY_INLINE Vector Relu(Vector x) { return AtLeast(x, Splat(0)); }
 HWY_INLINE Vector Relu6(Vector x) { return AtMost(Relu(x), Splat(6)); }
+HWY_INLINE Vector Hardswish(Vector x) {
+  const Vector gate = hn::MulAdd(x, Splat(1.0F / 6), Splat(0.5F));
+  return hn::Mul(x, AtMost(Relu(gate), Splat(1)));
+}
 
 // Splits e^x into 2^power * (1 + the result), for a moderate x.
 HWY_INLINE Vector SplitExponential(Vector x, hn::Vec<Ints>& power) {
@@ -128,10 +132,29 @@ HWY_INLINE Vector GeluTanh(Vector x) {
                                         Splat(kSlope))));
 }
 
-// Kernels apply ReLU in their registers, and the rest to what they have stored.
+// Kernels apply the cheap activations in their registers, with this.
+template <size_t kCount>
+HWY_INLINE void ActivateHeld(Function activation, Vector (&sums)[kCount]) {
+  if (activation == Function::kRelu) {
+    HWY_UNROLL(24)
+    for (Vector& sum : sums) sum = Relu(sum);
+  } else if (activation == Function::kRelu6) {
+    HWY_UNROLL(24)
+    for (Vector& sum : sums) sum = Relu6(sum);
+  } else if (activation == Function::kHardswish) {
+    HWY_UNROLL(24)
+    for (Vector& sum : sums) sum = Hardswish(sum);
+  }
+}
+
+// They apply the others to what they have stored, with this.
 HWY_INLINE void ActivateStored(Function activation, float* data, int64_t rows,
                                int64_t stride, int64_t columns) {
-  if (activation == Function::kCopy || activation == Function::kRelu) return;
+  using enum Function;
+  if (activation == kCopy || activation == kRelu || activation == kRelu6 ||
+      activation == kHardswish) {
+    return;
+  }
   const Rows stored{data, stride};
   Apply(activation, rows, columns, stored, &stored);
 }
@@ -144,8 +167,9 @@ HWY_INLINE void Finish(Vector sums, const Epilogue& epilogue, int64_t column,
   if (epilogue.residual) {
     sums = hn::Add(sums, Read(epilogue.residual + offset, count));
   }
-  if (epilogue.activation == Function::kRelu) sums = Relu(sums);
-  Write(sums, output + offset, count);
+  Vector held[] = {sums};
+  ActivateHeld(epilogue.activation, held);
+  Write(held[0], output + offset, count);
 }
 
 }  // namespace wick::simd::HWY_NAMESPACE

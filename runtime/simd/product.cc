@@ -16,14 +16,15 @@ namespace {
 
 constexpr int64_t kLongest = (int64_t{64} << 10) / (kPanel * sizeof(float));
 
-// One tile's share of some segments and one panel.
+// Some segments times their part of one panel, tile after tile.
 struct Work {
   const float* input;
   const int64_t* row_offsets;
   std::span<const Segment> segments;
+  int64_t depth;
   const void* weights;
-  // The tiles of one block share the fetching of the next block's weights, so
-  // that memory is read while they compute.
+  // The tiles share the fetching of the weights that come next, so that memory
+  // is read while they compute.
   const char* ahead;
   int64_t ahead_step;
   float* output;
@@ -31,80 +32,114 @@ struct Work {
   int64_t columns;
   bool adds_to_output;
   Epilogue epilogue;
+  bool activates_tiles;
 };
 
 template <int kRows, int kVectors>
-HWY_INLINE void Store(Tile<kRows, kVectors>& tile, const Work& work,
-                      int64_t columns) {
-  float* output = work.output;
-  const int64_t stride = work.stride;
-  const Epilogue epilogue = work.epilogue;
-  const float* addends[] = {work.adds_to_output ? output : nullptr,
-                            epilogue.bias, epilogue.residual};
-  HWY_UNROLL(3)
-  for (int a = 0; a < 3; ++a) {
-    if (addends[a] == nullptr) continue;
-    HWY_UNROLL(24)
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const int64_t row = a == 1 ? 0 : i / kVectors, c = i % kVectors * kLanes;
-      const int64_t count = c + kLanes < kVectors * kLanes ? kLanes : columns - c;
-      tile.sums[i] =
-          hn::Add(tile.sums[i], Read(addends[a] + row * stride + c, count));
+HWY_INLINE void AddStored(Tile<kRows, kVectors>& tile, const float* from,
+                          int64_t stride, int64_t last_count) {
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r, from += stride) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t count = v + 1 < kVectors ? kLanes : last_count;
+      tile.at(r, v) = hn::Add(tile.at(r, v), Read(from + v * kLanes, count));
     }
   }
-  if (epilogue.activation == Function::kRelu) {
-    HWY_UNROLL(24)
-    for (Vector& sum : tile.sums) sum = Relu(sum);
+}
+
+// Each row's last vector has `last_count` columns.
+template <int kRows, int kVectors>
+HWY_INLINE void Store(Tile<kRows, kVectors>& tile, const Work& work,
+                      int64_t last_count) {
+  float* output = work.output;
+  const int64_t stride = work.stride;
+  const Epilogue& epilogue = work.epilogue;
+  if (work.adds_to_output) AddStored(tile, output, stride, last_count);
+  if (epilogue.bias) AddStored(tile, epilogue.bias, 0, last_count);
+  if (epilogue.residual) AddStored(tile, epilogue.residual, stride, last_count);
+  ActivateHeld(epilogue.activation, tile.sums);
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r, output += stride) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      Write(tile.at(r, v), output + v * kLanes, v + 1 < kVectors ? kLanes : last_count);
+    }
   }
-  HWY_UNROLL(24)
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const int64_t c = i % kVectors * kLanes;
-    const int64_t count = c + kLanes < kVectors * kLanes ? kLanes : columns - c;
-    Write(tile.sums[i], output + i / kVectors * stride + c, count);
+}
+
+// Lines that a tile will need at its end, and that no hardware would foresee.
+template <int kRows, int kVectors>
+HWY_INLINE void FetchTile(const float* corner, int64_t stride) {
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r, corner += stride) {
+    HWY_UNROLL(4)
+    for (int64_t c = 0; c < kVectors * kLanes; c += 16) __builtin_prefetch(corner + c);
   }
+}
+
+template <typename Weight, int kRows, int kVectors>
+HWY_INLINE void RunTile(const Work& work) {
+  constexpr int64_t kLines = (2 * kPanel * sizeof(Weight) + 63) / 64;
+  // So few sums would wait for each other, without a second set.
+  constexpr bool kHasSpare = kRows * kVectors <= 6;
+  Tile<kRows, kVectors> tile, spare;
+  const auto* weights = static_cast<const Weight*>(work.weights);
+  const char* ahead = work.ahead;
+  const int64_t ahead_step = work.ahead_step;
+  for (const Segment& segment : work.segments) {
+    const float* rows[kRows];
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      rows[r] = work.input + segment.offset + work.row_offsets[r];
+    }
+    const int64_t length = segment.length;
+    int64_t k = 0;
+    for (; k + 2 <= length; k += 2, weights += 2 * kPanel) {
+      HWY_UNROLL(8)
+      for (int64_t line = 0; line < kLines; ++line) {
+        __builtin_prefetch(ahead + line * 64, 0, 2);
+      }
+      ahead += ahead_step;
+      tile.Add(rows, k, weights);
+      (kHasSpare ? spare : tile).Add(rows, k + 1, weights + kPanel);
+    }
+    if (k < length) {
+      tile.Add(rows, k, weights);
+      weights += kPanel;
+    }
+  }
+  if constexpr (kHasSpare) {
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      tile.sums[i] = hn::Add(tile.sums[i], spare.sums[i]);
+    }
+  }
+  const int64_t last_count = work.columns - (kVectors - 1) * kLanes;
+  if (last_count == kLanes) return Store(tile, work, kLanes);
+  Store(tile, work, last_count);
 }
 
 template <typename Weight>
 struct Kernels {
   template <int kRows, int kVectors>
   struct Of {
-    static HWY_NOINLINE void Run(const Work& work) {
-      constexpr int64_t kLines = (kPanel * sizeof(Weight) + 63) / 64;
-      // So few sums would wait for each other, without a second set.
-      constexpr bool kHasSpare = kRows * kVectors <= 6;
-      Tile<kRows, kVectors> tile, spare;
-      const auto* weights = static_cast<const Weight*>(work.weights);
-      const char* ahead = work.ahead;
-      const int64_t ahead_step = work.ahead_step;
-      for (const Segment& segment : work.segments) {
-        const float* rows[kRows];
-        HWY_UNROLL(6)
-        for (int r = 0; r < kRows; ++r) {
-          rows[r] = work.input + work.row_offsets[r] + segment.offset;
+    // Leaves `work` at the rows that follow.
+    static HWY_NOINLINE void Run(Work& work, int64_t tiles) {
+      const float*& residual = work.epilogue.residual;
+      for (; tiles > 0; --tiles) {
+        FetchTile<kRows, kVectors>(work.output, work.stride);
+        if (residual) FetchTile<kRows, kVectors>(residual, work.stride);
+        RunTile<Weight, kRows, kVectors>(work);
+        if (work.activates_tiles) {
+          ActivateStored(work.epilogue.activation, work.output, kRows,
+                         work.stride, work.columns);
         }
-        const int64_t length = segment.length;
-        int64_t k = 0;
-        for (; k + 2 <= length; k += 2, weights += 2 * kPanel) {
-          HWY_UNROLL(8)
-          for (int64_t line = 0; line < 2 * kLines; ++line) {
-            __builtin_prefetch(ahead + line * 64, 0, 2);
-          }
-          ahead += ahead_step;
-          tile.Add(rows, k, weights);
-          (kHasSpare ? spare : tile).Add(rows, k + 1, weights + kPanel);
-        }
-        if (k < length) {
-          tile.Add(rows, k, weights);
-          weights += kPanel;
-        }
+        work.row_offsets += kRows;
+        work.ahead += work.depth / 2 * work.ahead_step;
+        work.output += kRows * work.stride;
+        if (residual) residual += kRows * work.stride;
       }
-      if constexpr (kHasSpare) {
-        HWY_UNROLL(6)
-        for (int i = 0; i < kRows * kVectors; ++i) {
-          tile.sums[i] = hn::Add(tile.sums[i], spare.sums[i]);
-        }
-      }
-      Store(tile, work, work.columns);
     }
   };
 };
@@ -114,56 +149,45 @@ void MultiplyBy(const Product& product) {
   constexpr int64_t kRowBytes = kPanel * sizeof(Weight);
   constexpr int64_t kLeastLead = 4096;
   const int64_t rows = product.row_offsets.size();
-  const int64_t stride = product.output_stride;
+  const std::span<const Segment> segments = product.segments;
   const RowTiles tiles(rows, kTileRows);
   const Epilogue& epilogue = product.epilogue;
-  // Else the first rows would have left the cache before they are activated.
-  const bool activates_tiles = tiles.count > 8;
   const auto* weights = static_cast<const char*>(product.panels);
   Work work;
   work.input = product.input;
-  work.stride = stride;
+  work.stride = product.output_stride;
   work.ahead_step = (2 * kRowBytes + tiles.count - 1) / tiles.count;
+  // Else the first rows would have left the cache before they are activated.
+  work.activates_tiles = tiles.count > 8;
   for (int64_t column = 0; column < product.columns; column += kPanel) {
     work.columns = std::min(kPanel, product.columns - column);
-    for (size_t first = 0, last = 0; first < product.segments.size();
-         first = last) {
-      int64_t depth = 0;
+    for (size_t first = 0, last = 0; first < segments.size(); first = last) {
+      work.depth = 0;
       do {
-        depth += product.segments[last++].length;
-      } while (last < product.segments.size() &&
-               depth + product.segments[last].length <= kLongest);
-      const bool ends = last == product.segments.size();
-      work.segments = product.segments.subspan(first, last - first);
+        work.depth += segments[last++].length;
+      } while (last < segments.size() &&
+               work.depth + segments[last].length <= kLongest);
+      const int64_t bytes = work.depth * kRowBytes;
+      work.row_offsets = product.row_offsets.data();
+      work.segments = segments.subspan(first, last - first);
       work.weights = weights;
+      work.ahead =
+          weights + (tiles.count == 1 ? kLeastLead : std::max(bytes, kLeastLead));
+      work.output = product.output + column;
       work.adds_to_output = first > 0;
-      work.epilogue = {};
-      if (ends) work.epilogue.activation = epilogue.activation;
-      if (ends && epilogue.bias) work.epilogue.bias = epilogue.bias + column;
-      work.ahead = weights + (tiles.count == 1
-                                  ? kLeastLead
-                                  : std::max(depth * kRowBytes, kLeastLead));
-      for (int64_t tile = 0, row = 0; tile < tiles.count; ++tile) {
-        const int64_t offset = row * stride + column;
-        work.row_offsets = &product.row_offsets[row];
-        work.output = product.output + offset;
-        if (ends && epilogue.residual) {
-          work.epilogue.residual = epilogue.residual + offset;
-        }
-        KernelFor<Kernels<Weight>::template Of>(tiles.size(tile),
-                                                work.columns)(work);
-        if (ends && activates_tiles) {
-          ActivateStored(epilogue.activation, work.output, tiles.size(tile),
-                         stride, work.columns);
-        }
-        work.ahead += depth / 2 * work.ahead_step;
-        row += tiles.size(tile);
+      work.epilogue =
+          last == segments.size() ? epilogue.From(column, column) : Epilogue();
+      if (tiles.larger > 0) {
+        KernelFor<Kernels<Weight>::template Of>(tiles.least + 1, work.columns)(
+            work, tiles.larger);
       }
-      weights += depth * kRowBytes;
+      KernelFor<Kernels<Weight>::template Of>(tiles.least, work.columns)(
+          work, tiles.count - tiles.larger);
+      weights += bytes;
     }
   }
-  if (activates_tiles) return;
-  ActivateStored(epilogue.activation, product.output, rows, stride,
+  if (work.activates_tiles) return;
+  ActivateStored(epilogue.activation, product.output, rows, work.stride,
                  product.columns);
 }
 

@@ -62,7 +62,7 @@ HWY_INLINE Vector Compute(Vector a, Vector b) {
     case kGeluTanh:
       return GeluTanh(a);
     case kHardswish:
-      return hn::Mul(a, hn::Mul(Relu6(hn::Add(a, Splat(3))), Splat(1.0F / 6)));
+      return Hardswish(a);
     case kHardsigmoid:
       return hn::Div(Relu6(hn::Add(a, Splat(3))), Splat(6));
     case kAdd:

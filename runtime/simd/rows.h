@@ -66,6 +66,12 @@ void SumColumns(const float* input, int64_t rows, int64_t stride,
 
 // What a kernel does to its sums before it stores them.
 struct Epilogue {
+  // For the part of the output that starts at `offset`, in `column`.
+  Epilogue From(int64_t offset, int64_t column) const {
+    return {bias ? bias + column : nullptr,
+            residual ? residual + offset : nullptr, activation};
+  }
+
   const float* bias = nullptr;
   const float* residual = nullptr;  // Laid out as the output is.
   Function activation = Function::kCopy;

@@ -109,11 +109,98 @@ struct Slider {
   Epilogue epilogue;
 };
 
+// For the usual filters. Each pixel that it reads serves all the taps that fall
+// on it, where the general form reads it once for each.
+template <int kTaps, int kStride>
+struct Filter {
+  // With the weights of a line, these fill sixteen registers.
+  static constexpr int kPixels = 7;
+  static constexpr int kReach = (kPixels - 1) * kStride + kTaps;
+
+  template <bool kIsInside>
+  static HWY_INLINE void AddLine(const float* input, int64_t channels,
+                                 const float* weights, int64_t start,
+                                 int64_t width, Vector (&sums)[kPixels]) {
+    Vector taps[kTaps];
+    HWY_UNROLL(7)
+    for (int t = 0; t < kTaps; ++t) taps[t] = Read(weights + t * channels);
+    int64_t offset = start * channels;
+    HWY_UNROLL(24)
+    for (int x = 0; x < kReach; ++x, offset += channels) {
+      if (!kIsInside && static_cast<uint64_t>(start + x) >= width) continue;
+      const Vector pixel = Read(input + offset);
+      HWY_UNROLL(7)
+      for (int p = 0; p < kPixels; ++p) {
+        const int t = x - p * kStride;
+        if (t >= 0 && t < kTaps) sums[p] = hn::MulAdd(pixel, taps[t], sums[p]);
+      }
+    }
+  }
+
+  template <bool kIsInside>
+  static HWY_INLINE void RunPixels(const Slider<true>& row, int64_t pixel) {
+    const Window& window = row.window;
+    const int64_t channels = window.channels, width = window.x.input;
+    const int64_t count = kIsInside ? kPixels : window.x.output - pixel;
+    const Epilogue& epilogue = row.epilogue;
+    for (int64_t next = 0; next < channels; next += kLanes) {
+      // The last vector may do some channels again.
+      const int64_t c = std::min(next, channels - kLanes);
+      Vector sums[kPixels];
+      HWY_UNROLL(7)
+      for (Vector& sum : sums) sum = epilogue.bias ? Read(epilogue.bias + c) : Splat(0);
+      for (int64_t y = row.down.first; y < row.down.last; ++y) {
+        const int64_t line = row.down.start + y * window.y.dilation;
+        AddLine<kIsInside>(window.input + line * width * channels + c, channels,
+                           row.weights + y * kTaps * channels + c,
+                           pixel * kStride - window.x.padding, width, sums);
+      }
+      const int64_t offset = row.row_start + pixel * channels + c;
+      if (epilogue.residual) {
+        HWY_UNROLL(7)
+        for (int p = 0; p < kPixels; ++p) {
+          if (p >= count) continue;
+          sums[p] = hn::Add(sums[p], Read(epilogue.residual + offset + p * channels));
+        }
+      }
+      ActivateHeld(epilogue.activation, sums);
+      float* output = window.output + offset;
+      HWY_UNROLL(7)
+      for (int p = 0; p < kPixels; ++p, output += channels) {
+        if (p < count) Write(sums[p], output);
+      }
+    }
+  }
+
+  // Returns whether the row is of this kind.
+  static HWY_NOINLINE bool Run(const Slider<true>& given) {
+    const Slide& x = given.window.x;
+    if (x.taps != kTaps || x.stride != kStride || x.dilation != 1 ||
+        given.window.channels < kLanes) {
+      return false;
+    }
+    const Slider<true> row = given;  // No store can change a copy.
+    for (int64_t pixel = 0; pixel < x.output; pixel += kPixels) {
+      const int64_t start = pixel * kStride - x.padding;
+      if (start >= 0 && start + kReach <= x.input) {
+        RunPixels<true>(row, pixel);
+      } else {
+        RunPixels<false>(row, pixel);
+      }
+    }
+    return true;
+  }
+};
+
 void Convolve(const Window& window, int64_t row, const float* weights,
               const Epilogue& epilogue) {
   const int64_t length = window.x.output * window.channels;
-  Slider<true>{window, {window.y, row}, row * length, weights, epilogue}
-      .RunRow();
+  const Slider<true> slider{window, {window.y, row}, row * length, weights, epilogue};
+  if (!Filter<3, 1>::Run(slider) && !Filter<3, 2>::Run(slider) &&
+      !Filter<5, 1>::Run(slider) && !Filter<5, 2>::Run(slider) &&
+      !Filter<7, 1>::Run(slider)) {
+    slider.RunRow();
+  }
   ActivateStored(epilogue.activation, window.output + row * length, 1, 0,
                  length);
 }
