@@ -74,10 +74,12 @@ class Results {
 
   const at::Tensor& Base(int index) {
     const Buffer& buffer = plan_.buffers[index];
-    if (buffer.kind == Buffer::Kind::kInput) return frame_[buffer.source].toTensor();
+    if (buffer.kind == Buffer::Kind::kInput)
+      return frame_[buffer.source].toTensor();
     if (buffer.kind == Buffer::Kind::kWeight) return weights_[buffer.source];
     at::Tensor& base = bases_[index];
-    if (!base.defined()) base = at::detail::empty_cpu({buffer.count}, c10::kFloat);
+    if (!base.defined())
+      base = at::detail::empty_cpu({buffer.count}, c10::kFloat);
     return base;
   }
 
@@ -86,7 +88,8 @@ class Results {
     const int index = view.address.buffer;
     const bool is_first = plan_.buffers[index].kind == Buffer::Kind::kResult &&
                           !bases_.contains(index);
-    if (is_first && view.count() == plan_.buffers[index].count && view.IsDense()) {
+    if (is_first && view.count() == plan_.buffers[index].count &&
+        view.IsDense()) {
       return bases_[index] = at::detail::empty_strided_cpu(
                  Ref(view.sizes), Ref(view.strides), c10::kFloat);
     }
@@ -140,10 +143,12 @@ void Execute(const plan::Plan& plan, std::span<const at::Tensor> weights,
   absl::FixedArray<void*, 64> addresses(plan.buffers.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
-    addresses[i] = buffer.kind == Buffer::Kind::kInner ? floats + buffer.place
-                   : const_cast<void*>(buffer.kind == Buffer::Kind::kWeight
-                                           ? buffer.data
-                                           : results.Base(i).const_data_ptr());
+    addresses[i] =
+        buffer.kind == Buffer::Kind::kInner
+            ? floats + buffer.place
+            : const_cast<void*>(buffer.kind == Buffer::Kind::kWeight
+                                    ? buffer.data
+                                    : results.Base(i).const_data_ptr());
   }
   const plan::Memory memory{addresses.data(), floats + plan.arena, plan.scratch,
                             threads};

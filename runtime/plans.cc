@@ -58,7 +58,8 @@ class Plans {
 
   int Run(int start, Stack& frame) const {
     const std::shared_ptr<const plan::Plan> found = Find(start, frame);
-    if (!found->steps.empty()) Execute(*found, tensors_, memory_->arenas, frame);
+    if (!found->steps.empty())
+      Execute(*found, tensors_, memory_->arenas, frame);
     return found->next;
   }
 
@@ -103,7 +104,8 @@ class Plans {
     if (operand.value() == nullptr) return operand;
     const Source source = resolve(operand.value());
     if (source.constant() == nullptr) return plan::Slot{source.slot()};
-    const at::Tensor& tensor = tensors_.emplace_back(source.constant()->toTensor());
+    const at::Tensor& tensor =
+        tensors_.emplace_back(source.constant()->toTensor());
     const plan::Symbol seen = Describe(tensor);
     const plan::View* view = seen.As<plan::View>();
     const plan::Weight& weight = weights_.emplace_back(
@@ -139,7 +141,8 @@ class Plans {
   std::deque<plan::Weight> weights_;
   std::vector<at::Tensor> tensors_;  // Those of the weights.
   mutable std::mutex mutex_;
-  mutable absl::flat_hash_map<int, std::vector<std::shared_ptr<const plan::Plan>>>
+  mutable absl::flat_hash_map<int,
+                              std::vector<std::shared_ptr<const plan::Plan>>>
       cache_;
 };
 

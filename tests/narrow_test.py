@@ -21,7 +21,9 @@ def error_of(ours, eager):
     return ((ours - eager).norm() / eager.norm()).item()
 
 
-@pytest.mark.parametrize(("pipeline", "share", "limit"), [("int8", 0.35, 6e-3), ("bf16", 0.6, 1e-3)])
+@pytest.mark.parametrize(
+    ("pipeline", "share", "limit"), [("int8", 0.35, 6e-3), ("bf16", 0.6, 1e-3)]
+)
 @torch.no_grad()
 def test_files_shrink_and_results_stay_near(pipeline, share, limit, tmp_path):
     model = block(270, 533)

@@ -44,9 +44,21 @@ def scattered(*shape):
 UNARY = {
     **{
         name: getattr(torch, name)
-        for name in "abs exp log neg reciprocal relu rsqrt sigmoid sqrt square tanh".split()
+        for name in [
+            "abs",
+            "exp",
+            "log",
+            "neg",
+            "reciprocal",
+            "relu",
+            "rsqrt",
+            "sigmoid",
+            "sqrt",
+            "square",
+            "tanh",
+        ]
     },
-    **{name: getattr(F, name) for name in "hardsigmoid hardswish silu".split()},
+    **{name: getattr(F, name) for name in ["hardsigmoid", "hardswish", "silu"]},
     "hardtanh": lambda x: F.hardtanh(x, 0, 6),
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "leaky_relu": lambda x: F.leaky_relu(x, 0.2),
@@ -101,7 +113,12 @@ def test_reductions(name, dims):
     model, program = planned(forward, x)
     x[0, 0, 0, 0], x[1, 1, 1, 1] = math.nan, math.inf
     last = x.contiguous(memory_format=torch.channels_last)
-    for each in (x, last, scattered(3, 2, 9, 40), torch.randn(0, 2, 2, 2) if dims[0] else x):
+    for each in (
+        x,
+        last,
+        scattered(3, 2, 9, 40),
+        torch.randn(0, 2, 2, 2) if dims[0] else x,
+    ):
         assert_acts_as(program, model, each)
     if dims[-1] in (-1, 3):
         assert not dispatched(program, x)
@@ -118,7 +135,10 @@ def test_choices_by_a_mask():
         return torch.where(mask, x * 2, 0.5).masked_fill(mask[:1], -math.inf)
 
     model, program = planned(forward, torch.randn(4, 9), torch.randn(4, 9) > 0)
-    for x, mask in [(scattered(5, 21), scattered(5, 21) > 0), (torch.randn(3, 1), torch.ones(1, 4) > 0)]:
+    for x, mask in [
+        (scattered(5, 21), scattered(5, 21) > 0),
+        (torch.randn(3, 1), torch.ones(1, 4) > 0),
+    ]:
         assert_same(program(x, mask), model(x, mask))
     assert not dispatched(program, x, mask)
 

@@ -67,7 +67,10 @@ def main() -> None:
     for name in options.models.split(","):
         with tempfile.TemporaryDirectory() as folder:
             eager, ours = peaks(name, options.batch, pathlib.Path(folder))
-        print(f"{name:14}{eager / 1e6:8.0f}{ours / 1e6:8.0f}{ours / eager:8.2f}", flush=True)
+        print(
+            f"{name:14}{eager / 1e6:8.0f}{ours / 1e6:8.0f}{ours / eager:8.2f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -70,8 +70,10 @@ struct AttentionStep {
                     .mask_query_step = mask ? mask->strides[2] : 0},
                    memory.scratch(thread));
     };
-    ForEachTask(memory.threads, tasks,
-                0.125 * tasks * std::clamp<int64_t>(queries, 8, width) * keys * depth, run);
+    ForEachTask(
+        memory.threads, tasks,
+        0.125 * tasks * std::clamp<int64_t>(queries, 8, width) * keys * depth,
+        run);
   }
 
   View query, key, value, output;
@@ -93,12 +95,16 @@ Symbol PlanAttention(Builder& builder, Arguments arguments) {
   const bool is_causal = arguments[5].flag(), has_groups = arguments[7].flag();
   if (key->sizes != value->sizes || key->sizes[0] != sizes[0] ||
       key->sizes[3] != sizes[3] || arguments[4].real() != 0.0 ||
-      (has_groups ? sizes[1] % key->sizes[1] != 0 : sizes[1] != key->sizes[1])) {
+      (has_groups ? sizes[1] % key->sizes[1] != 0
+                  : sizes[1] != key->sizes[1])) {
     return {};
   }
   AttentionStep attention{
-      *query, *key, *value,
-      builder.New(sizes, *StridesIn(ir::Format::kPreserve, *query)), std::nullopt,
+      *query,
+      *key,
+      *value,
+      builder.New(sizes, *StridesIn(ir::Format::kPreserve, *query)),
+      std::nullopt,
       static_cast<float>(arguments[6].real().value_or(1 / std::sqrt(sizes[3]))),
       is_causal};
   if (sizes[3] > 1 && attention.output.strides[3] != 1) return {};
@@ -107,13 +113,14 @@ Symbol PlanAttention(Builder& builder, Arguments arguments) {
         !(mask->is_float() || mask->dtype == ir::DType::kBool)) {
       return {};
     }
-    const auto whole = Expanded(*mask, {sizes[0], sizes[1], sizes[2], key->sizes[2]});
+    const auto whole =
+        Expanded(*mask, {sizes[0], sizes[1], sizes[2], key->sizes[2]});
     if (!whole) return {};
     attention.mask = ConvertMask(builder, *whole);
   }
   builder.Add({attention,
-               {query->address.buffer, key->address.buffer, value->address.buffer,
-                attention.output.address.buffer,
+               {query->address.buffer, key->address.buffer,
+                value->address.buffer, attention.output.address.buffer,
                 attention.mask ? attention.mask->address.buffer : -1},
                (key->sizes[2] + sizes[3]) * simd::PanelWidth()});
   return attention.output;

@@ -16,9 +16,9 @@ View Padded(Builder& builder, const Convolution& convolution) {
   for (int d = 0; d < 2; ++d) {
     for (int64_t start : {int64_t{0}, sizes[d + 2] - paddings[d]}) {
       if (paddings[d] == 0) continue;
-      builder.Compute(simd::Function::kCopy,
-                      Narrowed(d == 0 ? padded : lines, d + 2, start, paddings[d]),
-                      {0.0});
+      builder.Compute(
+          simd::Function::kCopy,
+          Narrowed(d == 0 ? padded : lines, d + 2, start, paddings[d]), {0.0});
     }
   }
   return padded;
@@ -32,7 +32,8 @@ MatrixProduct DirectProduct(PackedWeights& packed,
   const simd::Slide &y = convolution.y, &x = convolution.x;
   MatrixProduct product;
   product.row_counts = {convolution.images(), y.output, x.output};
-  product.row_strides = {strides[0], y.stride * strides[2], x.stride * strides[3]};
+  product.row_strides = {strides[0], y.stride * strides[2],
+                         x.stride * strides[3]};
   for (int64_t line = 0; line < y.taps; ++line) {
     for (int64_t tap = 0; tap < x.taps; ++tap) {
       product.AddSegment(
@@ -41,9 +42,9 @@ MatrixProduct DirectProduct(PackedWeights& packed,
     }
   }
   product.columns = convolution.filters();
-  product.panels = PackPanels(
-      packed, {convolution.weight.data,
-               Permuted(convolution.weight.view, {0, 2, 3, 1})});
+  product.panels =
+      PackPanels(packed, {convolution.weight.data,
+                          Permuted(convolution.weight.view, {0, 2, 3, 1})});
   return product;
 }
 
@@ -52,7 +53,8 @@ void AddDirect(Builder& builder, const Convolution& convolution) {
   builder.Add(convolution.ending.MakeStep(
       padded.address.buffer,
       [product = DirectProduct(builder.packed(), convolution, padded.strides),
-       input = padded.address, ending = convolution.ending](const Memory& memory) {
+       input = padded.address,
+       ending = convolution.ending](const Memory& memory) {
         product.Run(memory.threads, memory.floats(input),
                     memory.floats(ending.output), ending.In(memory));
       }));

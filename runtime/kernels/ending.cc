@@ -37,7 +37,8 @@ Symbol PlanEnding(Builder& builder, const View& output, int64_t channels,
     return {};
   }
   Ending ending{.output = output.address};
-  if (bias.floats()) ending.bias = builder.WithStrides(*bias.floats(), {1}).address;
+  if (bias.floats())
+    ending.bias = builder.WithStrides(*bias.floats(), {1}).address;
   if (residual == nullptr || residual->sizes == output.sizes) {
     if (residual) {
       ending.residual = builder.WithStrides(*residual, output.strides).address;

@@ -15,7 +15,8 @@ struct Ending {
   }
   // A step that also touches the buffer `input`.
   Step MakeStep(int input, std::function<void(const Memory&)> run) const {
-    return {std::move(run), {input, output.buffer, bias.buffer, residual.buffer}};
+    return {std::move(run),
+            {input, output.buffer, bias.buffer, residual.buffer}};
   }
 
   Address output;

@@ -22,9 +22,9 @@ absl::StatusOr<Operation> MakeLinearKernel(std::span<const Source> arguments) {
     at::Tensor wide = stack[1].toTensor();
     if (wide.scalar_type() == c10::kBFloat16) wide = wide.to(c10::kFloat);
     if (stack[5].isTensor()) wide = wide.mul(stack[5].toTensor().unsqueeze(1));
-    stack[0] = activation->Finish(
-        at::linear(stack[0].toTensor(), wide, stack[2].toOptional<at::Tensor>()),
-        TensorOrNone(stack[3]));
+    stack[0] = activation->Finish(at::linear(stack[0].toTensor(), wide,
+                                             stack[2].toOptional<at::Tensor>()),
+                                  TensorOrNone(stack[3]));
     return absl::OkStatus();
   };
 }

@@ -63,13 +63,15 @@ std::optional<simd::IntegerProduct> PackIntegers(PackedWeights& packed,
   if (product.column_sums[padded] != 0) return std::nullopt;
   product.column_scales = static_cast<const float*>(
       packed.Get(scales, "padded", padded * sizeof(float), [&](void* memory) {
-        std::copy_n(scales.elements<float>(), columns, static_cast<float*>(memory));
+        std::copy_n(scales.elements<float>(), columns,
+                    static_cast<float*>(memory));
       }));
   auto fill = [&](void* memory) {
     ForEachPanel(weight, [&](int64_t first, int64_t count) {
       int8_t* panel = static_cast<int8_t*>(memory) + first * product.quads * 4;
       for (int64_t column = 0; column < count; ++column) {
-        const int8_t* row = weight.elements<int8_t>() + (first + column) * depth;
+        const int8_t* row =
+            weight.elements<int8_t>() + (first + column) * depth;
         for (int64_t k = 0; k < depth; ++k) {
           panel[(k / 4 * width + column) * 4 + k % 4] = row[k];
         }
@@ -92,10 +94,11 @@ void AddIntegerProduct(Builder& builder, const View& rows, int64_t columns,
     auto* scales = reinterpret_cast<simd::RowScale*>(memory.floats(rounded));
     auto* bytes = reinterpret_cast<uint8_t*>(scales + count);
     constexpr int64_t kRowsPerTask = 8;
-    ForEachTask(memory.threads, DivideUp(count, kRowsPerTask), 0.75 * rows.count(),
-                [&](int64_t task, int /*thread*/) {
+    ForEachTask(memory.threads, DivideUp(count, kRowsPerTask),
+                0.75 * rows.count(), [&](int64_t task, int /*thread*/) {
                   for (int64_t row = task * kRowsPerTask;
-                       row < std::min(count, (task + 1) * kRowsPerTask); ++row) {
+                       row < std::min(count, (task + 1) * kRowsPerTask);
+                       ++row) {
                     scales[row] = simd::QuantizeRow(
                         memory.floats(rows.address) + row * rows.strides[0],
                         rows.sizes[1], bytes + row * length);
@@ -114,7 +117,8 @@ void AddIntegerProduct(Builder& builder, const View& rows, int64_t columns,
                    product.columns = block.columns;
                    product.output = memory.floats(ending.output) + offset;
                    product.output_stride = columns;
-                   product.epilogue = ending.In(memory).From(offset, block.column);
+                   product.epilogue =
+                       ending.In(memory).From(offset, block.column);
                    simd::Multiply(product);
                  });
   };
@@ -127,7 +131,8 @@ void AddIntegerProduct(Builder& builder, const View& rows, int64_t columns,
 
 Symbol PlanLinear(Builder& builder, Arguments arguments) {
   const View* input = arguments[0].floats();
-  const std::optional<WeightView> weight = builder.WeightOf(arguments[1].tensor());
+  const std::optional<WeightView> weight =
+      builder.WeightOf(arguments[1].tensor());
   if (!input || !weight || input->rank() < 1 || weight->view.rank() != 2 ||
       input->sizes.back() != weight->view.sizes[1]) {
     return {};

@@ -151,47 +151,50 @@ class Convolution {
     if (bias.isTensor()) bias_ = bias.toTensor().contiguous();
   }
 
-at::Tensor Run(const at::Tensor& input,
-                              const at::Tensor& residual) {
-  std::shared_ptr<const Prepared> prepared;
-  if (IsPlainFloat(input) && (!residual.defined() || IsPlainFloat(residual))) {
-    prepared = PrepareFor(input.sizes(), residual);
-  }
-  if (!prepared || !prepared->primitive) return activation_->Finish(Reference(input), residual);
+  at::Tensor Run(const at::Tensor& input, const at::Tensor& residual) {
+    std::shared_ptr<const Prepared> prepared;
+    if (IsPlainFloat(input) &&
+        (!residual.defined() || IsPlainFloat(residual))) {
+      prepared = PrepareFor(input.sizes(), residual);
+    }
+    if (!prepared || !prepared->primitive)
+      return activation_->Finish(Reference(input), residual);
 
-  absl::InlinedVector<dnnl::memory, 4> memories;
-  absl::InlinedVector<at::Tensor, 4> tensors;
-  absl::InlinedVector<dnnl_exec_arg_t, 6> arguments = {
-      {DNNL_ARG_WEIGHTS, prepared->weight.get()}};
-  auto pass = [&](int role, const Desc& layout, at::Tensor tensor) {
-    void* data = const_cast<void*>(tensor.const_data_ptr());
-    arguments.push_back(
-        {role, memories.emplace_back(layout, Engine(), data).get()});
-    tensors.push_back(std::move(tensor));
-  };
-  const Problem& problem = prepared->problem;
-  at::Tensor output = at::detail::empty_strided_cpu(
-      problem.output_sizes, prepared->output_strides, c10::kFloat);
-  pass(DNNL_ARG_SRC, problem.input, WithStrides(input, prepared->input_strides));
-  pass(DNNL_ARG_DST, problem.output, output);
-  if (prepared->bias) arguments.push_back({DNNL_ARG_BIAS, prepared->bias.get()});
-  if (prepared->adds_residual) {
-    pass(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, problem.output,
-         WithStrides(residual, prepared->output_strides));
+    absl::InlinedVector<dnnl::memory, 4> memories;
+    absl::InlinedVector<at::Tensor, 4> tensors;
+    absl::InlinedVector<dnnl_exec_arg_t, 6> arguments = {
+        {DNNL_ARG_WEIGHTS, prepared->weight.get()}};
+    auto pass = [&](int role, const Desc& layout, at::Tensor tensor) {
+      void* data = const_cast<void*>(tensor.const_data_ptr());
+      arguments.push_back(
+          {role, memories.emplace_back(layout, Engine(), data).get()});
+      tensors.push_back(std::move(tensor));
+    };
+    const Problem& problem = prepared->problem;
+    at::Tensor output = at::detail::empty_strided_cpu(
+        problem.output_sizes, prepared->output_strides, c10::kFloat);
+    pass(DNNL_ARG_SRC, problem.input,
+         WithStrides(input, prepared->input_strides));
+    pass(DNNL_ARG_DST, problem.output, output);
+    if (prepared->bias)
+      arguments.push_back({DNNL_ARG_BIAS, prepared->bias.get()});
+    if (prepared->adds_residual) {
+      pass(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, problem.output,
+           WithStrides(residual, prepared->output_strides));
+    }
+    if (const size_t size = prepared->scratch.get_size(); size > 0) {
+      pass(DNNL_ARG_SCRATCHPAD, prepared->scratch, NewBytes(size));
+    }
+    thread_local const dnnl::stream stream(Engine());
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(prepared->primitive.get(), stream.get(),
+                               static_cast<int>(arguments.size()),
+                               arguments.data()),
+        "oneDNN could not run a kernel");
+    if (prepared->activates) return output;
+    return activation_->Finish(
+        std::move(output), prepared->adds_residual ? at::Tensor() : residual);
   }
-  if (const size_t size = prepared->scratch.get_size(); size > 0) {
-    pass(DNNL_ARG_SCRATCHPAD, prepared->scratch, NewBytes(size));
-  }
-  thread_local const dnnl::stream stream(Engine());
-  dnnl::error::wrap_c_api(
-      dnnl_primitive_execute(prepared->primitive.get(), stream.get(),
-                             static_cast<int>(arguments.size()),
-                             arguments.data()),
-      "oneDNN could not run a kernel");
-  if (prepared->activates) return output;
-  return activation_->Finish(std::move(output),
-                prepared->adds_residual ? at::Tensor() : residual);
-}
 
  private:
   struct Packed {
@@ -247,9 +250,9 @@ at::Tensor Run(const at::Tensor& input,
     return problem;
   }
 
-  dnnl::primitive_desc Describe(
-      const Problem& problem, const Desc& packed_weight,
-      const dnnl::primitive_attr& attributes) const {
+  dnnl::primitive_desc Describe(const Problem& problem,
+                                const Desc& packed_weight,
+                                const dnnl::primitive_attr& attributes) const {
     Dims gaps = dilation_;
     for (int64_t& gap : gaps) --gap;
     return dnnl::convolution_forward::primitive_desc(
@@ -260,99 +263,101 @@ at::Tensor Run(const at::Tensor& input,
         /*allow_empty=*/true);
   }
 
-Packed Pack(const Desc& plain,
-                                          const Desc& layout) {
-  auto found = std::ranges::find(packed_, layout, &Packed::layout);
-  if (found != packed_.end()) return *found;
-  const at::Tensor dense = weight_.contiguous();
-  Packed packed{layout, NewBytes(layout.get_size())};
-  Reorder(Engine(), plain, dense.const_data_ptr<float>(), layout,
-          packed.bytes.data_ptr());
-  ReleaseIfMapped(weight_);
-  return packed_.emplace_back(std::move(packed));
-}
-
-void Build(Prepared& prepared, const at::Tensor& residual) {
-  if (!IsPlainFloat(weight_) || weight_.numel() == 0 ||
-      std::ranges::count(prepared.input_sizes, 0) > 0 ||
-      (bias_.defined() && (!IsPlainFloat(bias_) || bias_.dim() != 1 ||
-                           bias_.size(0) != weight_.size(0)))) {
-    return;
+  Packed Pack(const Desc& plain, const Desc& layout) {
+    auto found = std::ranges::find(packed_, layout, &Packed::layout);
+    if (found != packed_.end()) return *found;
+    const at::Tensor dense = weight_.contiguous();
+    Packed packed{layout, NewBytes(layout.get_size())};
+    Reorder(Engine(), plain, dense.const_data_ptr<float>(), layout,
+            packed.bytes.data_ptr());
+    ReleaseIfMapped(weight_);
+    return packed_.emplace_back(std::move(packed));
   }
-  std::optional<Problem> posed = Pose(prepared.input_sizes);
-  if (!posed) return;
-  Problem& problem = prepared.problem = *std::move(posed);
-  if (!bias_.defined()) problem.bias = Desc();
 
-  // A residual that broadcasts is added afterwards, and so the activation too.
-  prepared.adds_residual = prepared.residual_sizes == problem.output_sizes;
-  prepared.activates =
-      activation_->fused && prepared.adds_residual == residual.defined();
-  dnnl::post_ops steps;
-  if (prepared.adds_residual) {
-    steps.append_binary(dnnl::algorithm::binary_add, problem.output);
-  }
-  if (prepared.activates) {
-    const auto& [algorithm, alpha, beta, then_abs] = *activation_->fused;
-    steps.append_eltwise(algorithm, alpha, beta);
-    if (then_abs) steps.append_eltwise(dnnl::algorithm::eltwise_abs, 0, 0);
-  }
-  dnnl::primitive_attr attributes;
-  attributes.set_post_ops(steps);
-  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
-  // With oneDNN's own scratch memory, threads could not share a primitive.
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-
-  dnnl::primitive_desc description =
-      Describe(problem,
-               Desc(problem.weight.get_dims(), dnnl::memory::data_type::f32,
-                    dnnl::memory::format_tag::any),
-               attributes);
-  if (!IsFast(description)) return;
-  // Rather than pack the weights again, have the same kernel take them as they
-  // are.
-  if (!packed_.empty() && packed_[0].layout != description.weights_desc()) {
-    dnnl::primitive_desc reusing =
-        Describe(problem, packed_[0].layout, attributes);
-    if (reusing && std::string_view(reusing.impl_info_str()) ==
-                       description.impl_info_str()) {
-      description = reusing;
+  void Build(Prepared& prepared, const at::Tensor& residual) {
+    if (!IsPlainFloat(weight_) || weight_.numel() == 0 ||
+        std::ranges::count(prepared.input_sizes, 0) > 0 ||
+        (bias_.defined() && (!IsPlainFloat(bias_) || bias_.dim() != 1 ||
+                             bias_.size(0) != weight_.size(0)))) {
+      return;
     }
-  }
-  const Packed packed = Pack(problem.weight, description.weights_desc());
-  prepared.weight = dnnl::memory(packed.layout, Engine(), packed.bytes.data_ptr());
-  if (bias_.defined()) {
-    prepared.bias = dnnl::memory(problem.bias, Engine(),
-                             const_cast<void*>(bias_.const_data_ptr()));
-  }
-  prepared.input_strides = DenseStrides(prepared.input_sizes, problem.order);
-  prepared.output_strides = DenseStrides(problem.output_sizes, problem.order);
-  prepared.scratch = description.scratchpad_desc();
-  prepared.primitive = dnnl::primitive(description);
-}
+    std::optional<Problem> posed = Pose(prepared.input_sizes);
+    if (!posed) return;
+    Problem& problem = prepared.problem = *std::move(posed);
+    if (!bias_.defined()) problem.bias = Desc();
 
-std::shared_ptr<const Prepared> PrepareFor(
-    c10::IntArrayRef sizes, const at::Tensor& residual) {
-  const int threads = at::in_parallel_region() ? 1 : at::get_num_threads();
-  const std::lock_guard lock(mutex_);
-  auto found = std::ranges::find_if(cache_, [&](const auto& prepared) {
-    return sizes.equals(prepared->input_sizes) && prepared->threads == threads &&
-           prepared->residual_sizes.has_value() == residual.defined() &&
-           (!residual.defined() ||
-            residual.sizes().equals(*prepared->residual_sizes));
-  });
-  if (found != cache_.end()) {
-    cache_.splice(cache_.begin(), cache_, found);
-    return cache_.front();
+    // A residual that broadcasts is added afterwards, and so the activation
+    // too.
+    prepared.adds_residual = prepared.residual_sizes == problem.output_sizes;
+    prepared.activates =
+        activation_->fused && prepared.adds_residual == residual.defined();
+    dnnl::post_ops steps;
+    if (prepared.adds_residual) {
+      steps.append_binary(dnnl::algorithm::binary_add, problem.output);
+    }
+    if (prepared.activates) {
+      const auto& [algorithm, alpha, beta, then_abs] = *activation_->fused;
+      steps.append_eltwise(algorithm, alpha, beta);
+      if (then_abs) steps.append_eltwise(dnnl::algorithm::eltwise_abs, 0, 0);
+    }
+    dnnl::primitive_attr attributes;
+    attributes.set_post_ops(steps);
+    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+    // With oneDNN's own scratch memory, threads could not share a primitive.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+
+    dnnl::primitive_desc description =
+        Describe(problem,
+                 Desc(problem.weight.get_dims(), dnnl::memory::data_type::f32,
+                      dnnl::memory::format_tag::any),
+                 attributes);
+    if (!IsFast(description)) return;
+    // Rather than pack the weights again, have the same kernel take them as
+    // they are.
+    if (!packed_.empty() && packed_[0].layout != description.weights_desc()) {
+      dnnl::primitive_desc reusing =
+          Describe(problem, packed_[0].layout, attributes);
+      if (reusing && std::string_view(reusing.impl_info_str()) ==
+                         description.impl_info_str()) {
+        description = reusing;
+      }
+    }
+    const Packed packed = Pack(problem.weight, description.weights_desc());
+    prepared.weight =
+        dnnl::memory(packed.layout, Engine(), packed.bytes.data_ptr());
+    if (bias_.defined()) {
+      prepared.bias = dnnl::memory(problem.bias, Engine(),
+                                   const_cast<void*>(bias_.const_data_ptr()));
+    }
+    prepared.input_strides = DenseStrides(prepared.input_sizes, problem.order);
+    prepared.output_strides = DenseStrides(problem.output_sizes, problem.order);
+    prepared.scratch = description.scratchpad_desc();
+    prepared.primitive = dnnl::primitive(description);
   }
-  auto prepared = std::make_shared<Prepared>();
-  prepared->input_sizes = sizes.vec();
-  if (residual.defined()) prepared->residual_sizes = residual.sizes().vec();
-  prepared->threads = threads;
-  Build(*prepared, residual);
-  if (cache_.size() == kMostShapes) cache_.pop_back();
-  return cache_.emplace_front(std::move(prepared));
-}
+
+  std::shared_ptr<const Prepared> PrepareFor(c10::IntArrayRef sizes,
+                                             const at::Tensor& residual) {
+    const int threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+    const std::lock_guard lock(mutex_);
+    auto found = std::ranges::find_if(cache_, [&](const auto& prepared) {
+      return sizes.equals(prepared->input_sizes) &&
+             prepared->threads == threads &&
+             prepared->residual_sizes.has_value() == residual.defined() &&
+             (!residual.defined() ||
+              residual.sizes().equals(*prepared->residual_sizes));
+    });
+    if (found != cache_.end()) {
+      cache_.splice(cache_.begin(), cache_, found);
+      return cache_.front();
+    }
+    auto prepared = std::make_shared<Prepared>();
+    prepared->input_sizes = sizes.vec();
+    if (residual.defined()) prepared->residual_sizes = residual.sizes().vec();
+    prepared->threads = threads;
+    Build(*prepared, residual);
+    if (cache_.size() == kMostShapes) cache_.pop_back();
+    return cache_.emplace_front(std::move(prepared));
+  }
 
   at::Tensor weight_;
   at::Tensor bias_;  // May be undefined.

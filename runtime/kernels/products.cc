@@ -46,8 +46,8 @@ void ForEachPanel(const WeightView& weight,
   const int64_t slab = RoundUp(DivideUp(kSlabElements, depth), width);
   for (int64_t start = 0; start < columns; start += slab) {
     const int64_t length = std::min(slab, columns - start);
-    ForEachTask(AvailableThreads(), DivideUp(length, width), 2.0 * length * depth,
-                [&](int64_t panel, int /*thread*/) {
+    ForEachTask(AvailableThreads(), DivideUp(length, width),
+                2.0 * length * depth, [&](int64_t panel, int /*thread*/) {
                   const int64_t first = start + panel * width;
                   pack(first, std::min(width, columns - first));
                 });
@@ -80,8 +80,8 @@ void ForEachBlock(int threads, int64_t count, int64_t rows, int64_t columns,
   constexpr int64_t kCachedBytes = int64_t{256} << 10;
   constexpr double kTaskCycles = 30'000;
   const int64_t width = simd::PanelWidth(), panels = DivideUp(columns, width);
-  // Weights that stay in the cache meet a few rows at a time, so that the output
-  // is written in order. Others meet many, to be fetched seldom.
+  // Weights that stay in the cache meet a few rows at a time, so that the
+  // output is written in order. Others meet many, to be fetched seldom.
   const bool is_cached = count * columns * column_bytes <= kCachedBytes;
   const int64_t most_rows = is_cached ? 4 * kTileRows : kMostBlockRows;
   const int64_t block_rows =
@@ -89,7 +89,8 @@ void ForEachBlock(int threads, int64_t count, int64_t rows, int64_t columns,
   const int64_t row_blocks = DivideUp(rows, block_rows);
   // Fetching a weight costs as much as using it for several rows.
   const double panel_cycles =
-      (std::min(rows, block_rows) + (is_cached ? 0 : 8)) * (column_bytes / 4.0 + 8);
+      (std::min(rows, block_rows) + (is_cached ? 0 : 8)) *
+      (column_bytes / 4.0 + 8);
   const int64_t block_panels =
       is_cached && row_blocks >= 4 * threads
           ? panels
@@ -98,7 +99,8 @@ void ForEachBlock(int threads, int64_t count, int64_t rows, int64_t columns,
   ForEachTask(threads, count * row_blocks * column_blocks,
               panel_cycles * count * row_blocks * panels,
               [&](int64_t task, int /*thread*/) {
-                const int64_t column = task % column_blocks * block_panels * width;
+                const int64_t column =
+                    task % column_blocks * block_panels * width;
                 task /= column_blocks;
                 const int64_t row = task % row_blocks * block_rows;
                 run(task / row_blocks,
@@ -115,7 +117,8 @@ void MatrixProduct::AddSegment(int64_t offset, int64_t length) {
     length += segments.back().length;
     segments.pop_back();
   }
-  const int64_t part = DivideUp(length, DivideUp(length, simd::LongestSegment()));
+  const int64_t part =
+      DivideUp(length, DivideUp(length, simd::LongestSegment()));
   for (int64_t start = 0; start < length; start += part) {
     segments.push_back({offset + start, std::min(part, length - start)});
   }

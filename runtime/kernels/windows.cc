@@ -16,17 +16,19 @@ void AddWindows(Builder& builder, const View& images, const simd::Slide& y,
   const int64_t channels = images.sizes[1], lines = images.sizes[0] * y.output;
   auto run = [=](const Memory& memory) {
     const double cycles = 0.125 * lines * x.output * channels * y.taps * x.taps;
-    ForEachTask(memory.threads, lines, cycles, [&](int64_t line, int /*thread*/) {
-      const int64_t image = line / y.output;
-      const int64_t offset = image * y.output * x.output * channels;
-      const simd::Window window{
-          y, x, channels,
-          memory.floats(input) + image * y.input * x.input * channels,
-          memory.floats(ending.output) + offset};
-      if (weights == nullptr) return simd::PoolMaximum(window, line % y.output);
-      simd::ConvolveDepthwise(window, line % y.output, weights,
-                              ending.In(memory).From(offset, 0));
-    });
+    ForEachTask(
+        memory.threads, lines, cycles, [&](int64_t line, int /*thread*/) {
+          const int64_t image = line / y.output;
+          const int64_t offset = image * y.output * x.output * channels;
+          const simd::Window window{
+              y, x, channels,
+              memory.floats(input) + image * y.input * x.input * channels,
+              memory.floats(ending.output) + offset};
+          if (weights == nullptr)
+            return simd::PoolMaximum(window, line % y.output);
+          simd::ConvolveDepthwise(window, line % y.output, weights,
+                                  ending.In(memory).From(offset, 0));
+        });
   };
   builder.Add(ending.MakeStep(input.buffer, run));
 }
@@ -52,9 +54,10 @@ void AddDepthwise(Builder& builder, const Convolution& convolution) {
     auto* to = static_cast<float*>(memory);
     for (int64_t y = 0; y < view.sizes[1]; ++y) {
       for (int64_t x = 0; x < view.sizes[2]; ++x) {
-        const float* tap =
-            weight.elements<float>() + y * view.strides[1] + x * view.strides[2];
-        for (int64_t c = 0; c < view.sizes[3]; ++c) *to++ = tap[c * view.strides[3]];
+        const float* tap = weight.elements<float>() + y * view.strides[1] +
+                           x * view.strides[2];
+        for (int64_t c = 0; c < view.sizes[3]; ++c)
+          *to++ = tap[c * view.strides[3]];
       }
     }
   };
@@ -79,16 +82,19 @@ Symbol PlanMaxPool(Builder& builder, Arguments arguments) {
   for (int d = 0; d < 2; ++d) {
     const auto slide = SlideOf(sizes[d + 2], settings[0][d], settings[1][d],
                                settings[2][d], settings[3][d]);
-    if (!slide || slide->padding > slide->taps / 2 || slide->dilation > 1) return {};
+    if (!slide || slide->padding > slide->taps / 2 || slide->dilation > 1)
+      return {};
     simd::Slide& axis = axes[d] = *slide;
     // In `ceil_mode`, a last window may hang over, if it starts in the image.
     const int64_t covered = (axis.output - 1) * axis.stride + axis.taps;
-    axis.output += arguments[5].flag() && covered < axis.input + 2 * axis.padding &&
+    axis.output += arguments[5].flag() &&
+                   covered < axis.input + 2 * axis.padding &&
                    axis.output * axis.stride < axis.input + axis.padding;
     sizes[d + 2] = axis.output;
   }
   View result = builder.New(sizes, ChannelsLastStrides(sizes));
-  AddWindows(builder, *input, axes[0], axes[1], nullptr, {.output = result.address});
+  AddWindows(builder, *input, axes[0], axes[1], nullptr,
+             {.output = result.address});
   return result;
 }
 

@@ -27,7 +27,8 @@ int64_t WeightsOf(const Convolution& convolution) {
 // longer than using them.
 double CyclesOf(const Convolution& convolution, int size) {
   constexpr double kBytesPerCycle = 4;
-  const double products_per_cycle = std::max<int64_t>(16, simd::PanelWidth() / 2);
+  const double products_per_cycle =
+      std::max<int64_t>(16, simd::PanelWidth() / 2);
   const double points = PointsOf(size), tiles = TilesOf(convolution, size);
   const double transforms =
       size == 1 ? 0 : tiles * (convolution.channels() + convolution.filters());
@@ -51,12 +52,14 @@ const void* PackPoints(PackedWeights& packed, const Convolution& convolution,
         for (int64_t tap = 0; tap < 9; ++tap) {
           for (int64_t f = 0; f < count; ++f) {
             filters[tap * count + f] =
-                from[f * strides[0] + tap / 3 * strides[2] + tap % 3 * strides[3]];
+                from[f * strides[0] + tap / 3 * strides[2] +
+                     tap % 3 * strides[3]];
           }
         }
-        simd::FiltersToPoints(size, filters.data(), count,
-                              static_cast<float*>(memory) + first * channels + c * width,
-                              point_stride);
+        simd::FiltersToPoints(
+            size, filters.data(), count,
+            static_cast<float*>(memory) + first * channels + c * width,
+            point_stride);
       }
     });
   };
@@ -69,32 +72,38 @@ struct Winograd {
   void operator()(const Memory& memory) const {
     const int64_t tiles = TilesOf(convolution, size);
     const simd::Slide &y = convolution.y, &x = convolution.x;
-    const int64_t across = DivideUp(x.output, size), down = DivideUp(y.output, size);
-    const int64_t channels = convolution.channels(), filters = convolution.filters();
+    const int64_t across = DivideUp(x.output, size),
+                  down = DivideUp(y.output, size);
+    const int64_t channels = convolution.channels(),
+                  filters = convolution.filters();
     const Ending& ending = convolution.ending;
     float* inputs = memory.floats(points);
     float* sums = inputs + product.count * product.input_stride;
     std::atomic<bool> is_finite = true;
     for (int64_t first = 0; first < tiles; first += round) {
       MatrixProduct products = product;
-      const int64_t count = products.row_counts[2] = std::min(round, tiles - first);
+      const int64_t count = products.row_counts[2] =
+          std::min(round, tiles - first);
       auto for_each_tile = [&](int64_t width, auto transform) {
         ForEachTask(memory.threads, count, 0.5 * count * product.count * width,
                     [&](int64_t row, int /*thread*/) {
                       const int64_t tile = first + row;
                       transform(row, tile / across / down,
-                                tile / across % down * size, tile % across * size);
+                                tile / across % down * size,
+                                tile % across * size);
                     });
       };
-      for_each_tile(channels, [&](int64_t row, int64_t image, int64_t top, int64_t left) {
-        simd::InputToPoints(
-            {size, top - y.padding, left - x.padding, y.input, x.input, channels,
-             inputs + row * channels, product.input_stride},
-            memory.floats(convolution.input.address) +
-                image * y.input * x.input * channels);
-      });
+      for_each_tile(
+          channels, [&](int64_t row, int64_t image, int64_t top, int64_t left) {
+            simd::InputToPoints(
+                {size, top - y.padding, left - x.padding, y.input, x.input,
+                 channels, inputs + row * channels, product.input_stride},
+                memory.floats(convolution.input.address) +
+                    image * y.input * x.input * channels);
+          });
       products.Run(memory.threads, inputs, sums, {});
-      for_each_tile(filters, [&](int64_t row, int64_t image, int64_t top, int64_t left) {
+      for_each_tile(filters, [&](int64_t row, int64_t image, int64_t top,
+                                 int64_t left) {
         const int64_t offset = image * y.output * x.output * filters;
         if (!simd::PointsToOutput({size, top, left, y.output, x.output, filters,
                                    sums + row * filters, product.output_stride},
@@ -116,13 +125,15 @@ struct Winograd {
     std::vector<float> padded(sizes[0] * strides[0]);
     const int64_t length = x.input * sizes[1];
     for (int64_t line = 0; line < sizes[0] * y.input; ++line) {
-      std::copy_n(memory.floats(convolution.input.address) + line * length, length,
+      std::copy_n(memory.floats(convolution.input.address) + line * length,
+                  length,
                   &padded[line / y.input * strides[0] +
                           (line % y.input + y.padding) * strides[2] +
                           x.padding * strides[3]]);
     }
     DirectProduct(*packed, convolution, strides)
-        .Run(memory.threads, padded.data(), memory.floats(convolution.ending.output),
+        .Run(memory.threads, padded.data(),
+             memory.floats(convolution.ending.output),
              convolution.ending.In(memory));
   }
 
@@ -143,14 +154,16 @@ int ChooseSize(PackedWeights& packed, const Convolution& convolution) {
   for (int size : {2, 4}) {
     const double cycles =
         CyclesOf(convolution, size) *
-        (packed.Has(convolution.weight, LayoutOf(size)) ? 1 : kPenaltyForPacking);
+        (packed.Has(convolution.weight, LayoutOf(size)) ? 1
+                                                        : kPenaltyForPacking);
     if (cycles >= least) continue;
     best = size;
     least = cycles;
   }
-  const bool has_room =
-      best == 1 || packed.Has(convolution.weight, LayoutOf(best)) ||
-      packed.MayGrow((PointsOf(best) - 9) * WeightsOf(convolution) * sizeof(float));
+  const bool has_room = best == 1 ||
+                        packed.Has(convolution.weight, LayoutOf(best)) ||
+                        packed.MayGrow((PointsOf(best) - 9) *
+                                       WeightsOf(convolution) * sizeof(float));
   if (has_room) return best;
   return packed.Has(convolution.weight, LayoutOf(2)) ? 2 : 1;
 }
@@ -159,17 +172,20 @@ int ChooseSize(PackedWeights& packed, const Convolution& convolution) {
 
 bool TryWinograd(Builder& builder, const Convolution& convolution) {
   for (const simd::Slide& slide : {convolution.y, convolution.x}) {
-    if (slide.taps != 3 || slide.stride != 1 || slide.dilation != 1) return false;
+    if (slide.taps != 3 || slide.stride != 1 || slide.dilation != 1)
+      return false;
   }
   constexpr int64_t kFewestChannels = 32;
-  const int64_t channels = convolution.channels(), filters = convolution.filters();
+  const int64_t channels = convolution.channels(),
+                filters = convolution.filters();
   if (std::min(channels, filters) < kFewestChannels) return false;
   const int size = ChooseSize(builder.packed(), convolution);
   if (size == 1) return false;
 
   constexpr int64_t kRoundFloats = int64_t{1} << 20;
   const int64_t tiles = TilesOf(convolution, size), points = PointsOf(size);
-  const int64_t most = std::max<int64_t>(kRoundFloats / points / (channels + filters), 48);
+  const int64_t most =
+      std::max<int64_t>(kRoundFloats / points / (channels + filters), 48);
   const int64_t round = DivideUp(tiles, DivideUp(tiles, most));
   MatrixProduct product;
   product.row_strides[2] = channels;
@@ -181,8 +197,13 @@ bool TryWinograd(Builder& builder, const Convolution& convolution) {
   product.input_stride = RoundUp(round * channels, 32) + 16;
   product.output_stride = RoundUp(round * filters, 32) + 16;
   Winograd winograd{
-      convolution, &builder.packed(), size, round, product,
-      builder.New({points, product.input_stride + product.output_stride}).address};
+      convolution,
+      &builder.packed(),
+      size,
+      round,
+      product,
+      builder.New({points, product.input_stride + product.output_stride})
+          .address};
   View& input = winograd.convolution.input;
   input = builder.WithStrides(input, ChannelsLastStrides(input.sizes));
   Step step = convolution.ending.MakeStep(input.address.buffer, winograd);

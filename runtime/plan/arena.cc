@@ -33,8 +33,8 @@ int64_t PlaceBuffers(std::span<const Step> steps, std::span<Buffer> buffers) {
       for (; next != taken.end() && next->start < start + count; ++next) {
         start = next->end;
       }
-      taken.insert(next,
-                   {start, start + count, std::exchange(last_steps[index], -1)});
+      taken.insert(
+          next, {start, start + count, std::exchange(last_steps[index], -1)});
       buffers[index].place = start;
       total = std::max(total, start + count);
     }

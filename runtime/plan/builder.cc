@@ -11,7 +11,8 @@ Access AccessTo(const Term& term, size_t rank) {
   const View& view = *term.view;
   access.address = view.address;
   for (int64_t d = 0; d < view.rank(); ++d) {
-    if (view.sizes[d] != 1) access.strides[d + rank - view.rank()] = view.strides[d];
+    if (view.sizes[d] != 1)
+      access.strides[d + rank - view.rank()] = view.strides[d];
   }
   return access;
 }

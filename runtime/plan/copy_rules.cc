@@ -34,7 +34,8 @@ Symbol Clone(Builder& builder, Arguments arguments) {
 template <int kValue>
 Symbol FilledLike(Builder& builder, Arguments arguments) {
   const View* self = arguments[0].floats();
-  const auto strides = self ? StridesFor(arguments.back(), *self) : std::nullopt;
+  const auto strides =
+      self ? StridesFor(arguments.back(), *self) : std::nullopt;
   if (!strides || arguments[4].flag()) return {};
   View result = builder.New(self->sizes, *strides);
   builder.Compute(Function::kCopy, result, {kValue});
@@ -65,7 +66,8 @@ Symbol Joined(Builder& builder, const std::vector<View>& parts,
     if (is_skipped(part)) continue;
     if (part.rank() != whole.rank()) return {};
     whole.sizes[*dim] += part.sizes[*dim];
-    if (Narrowed(whole, *dim, 0, part.sizes[*dim]).sizes != part.sizes) return {};
+    if (Narrowed(whole, *dim, 0, part.sizes[*dim]).sizes != part.sizes)
+      return {};
   }
   if (whole.count() == 0) return {};
   whole = builder.New(whole.sizes, *StridesIn(format, whole));

@@ -115,7 +115,8 @@ Symbol Clamp(Builder& builder, Arguments arguments) {
     return {};
   }
   const View raised = builder.Map(kMaximum, {*self, *low});
-  if (kInPlace) return Give<true>(builder, arguments, kMinimum, {raised, *high});
+  if (kInPlace)
+    return Give<true>(builder, arguments, kMinimum, {raised, *high});
   View result =
       kIsHardtanh
           ? builder.New(self->sizes, *StridesIn(ir::Format::kPreserve, *self))
@@ -182,13 +183,14 @@ Symbol BatchNorm(Builder& builder, Arguments arguments) {
       kRsqrt, {builder.Map(kAdd, {*arguments[4].floats(), epsilon})});
   View scale = builder.Map(kMul, {inverse, or_else(1, 1)});
   View shift = builder.Map(
-      kSub, {or_else(2, 0), builder.Map(kMul, {*arguments[3].floats(), scale})});
+      kSub,
+      {or_else(2, 0), builder.Map(kMul, {*arguments[3].floats(), scale})});
   for (int64_t d = 2; d < input->rank(); ++d) {
     scale = Unsqueezed(scale, 1);
     shift = Unsqueezed(shift, 1);
   }
-  const ir::Format format = input->IsContiguous() ? ir::Format::kContiguous
-                                                  : SuggestedFormat(*input);
+  const ir::Format format =
+      input->IsContiguous() ? ir::Format::kContiguous : SuggestedFormat(*input);
   const Dims strides = *StridesIn(format, *input);
   if (!input->HasStrides(strides)) return {};
   View result = builder.New(input->sizes, strides);

@@ -21,8 +21,8 @@ bool Conflict(const Pointwise& earlier, const Pointwise& later) {
     });
   };
   return reads(later, earlier.result) ||
-         (later.overwrites &&
-          (reads(earlier, later.result) || clash(later.result, earlier.result)));
+         (later.overwrites && (reads(earlier, later.result) ||
+                               clash(later.result, earlier.result)));
 }
 
 bool CanJoin(const Chain& chain, const Pointwise& next) {
@@ -60,14 +60,16 @@ std::vector<Reach> FindReaches(std::span<const Work> work, size_t buffers) {
     }
     const auto& operation = std::get<Pointwise>(work[i]);
     touch(operation.result.address.buffer);
-    for (const Access& operand : operation.operands) touch(operand.address.buffer);
+    for (const Access& operand : operation.operands)
+      touch(operand.address.buffer);
   }
   return reaches;
 }
 
 }  // namespace
 
-std::vector<Step> Fuse(std::vector<Work> work, std::span<const Buffer> buffers) {
+std::vector<Step> Fuse(std::vector<Work> work,
+                       std::span<const Buffer> buffers) {
   const std::vector<Reach> reaches = FindReaches(work, buffers.size());
   std::vector<Step> steps;
   for (int64_t next = 0; next < std::ssize(work);) {

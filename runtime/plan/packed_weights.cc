@@ -14,7 +14,8 @@ void WeightView::ReleaseIfMapped() const {
     extent += (view.sizes[d] - 1) * view.strides[d];
   }
   ReleaseMappedPages(
-      {elements<char>(), static_cast<size_t>(extent * ir::ByteWidthOf(view.dtype))});
+      {elements<char>(),
+       static_cast<size_t>(extent * ir::ByteWidthOf(view.dtype))});
 }
 
 // Weights lie one after another as they are used, so that small ones share huge

@@ -105,7 +105,8 @@ class Planner {
   bool Examine(Symbol& symbol) {
     if (const Slot* slot = symbol.As<Slot>()) {
       const int number = slot->number;
-      const auto [entry, is_new] = seen_.try_emplace(number, plan_.inputs.size());
+      const auto [entry, is_new] =
+          seen_.try_emplace(number, plan_.inputs.size());
       if (is_new) {
         Symbol seen = look_(number);
         if (const View* view = seen.As<View>()) {
@@ -117,8 +118,8 @@ class Planner {
     } else if (const auto* pointer = symbol.As<const Weight*>()) {
       const Weight& weight = **pointer;
       if (weight.data == nullptr) return false;
-      symbol = builder_.Adopt(weight.view,
-                              {Buffer::Kind::kWeight, weight.number, weight.data});
+      symbol = builder_.Adopt(
+          weight.view, {Buffer::Kind::kWeight, weight.number, weight.data});
     } else if (auto* items = symbol.list()) {
       return ExamineAll(*items);
     }
@@ -192,12 +193,14 @@ class Planner {
     const auto* index = b.Constant<int64_t>();
     if (const View* view = a.As<View>()) {
       const auto dim = index ? view->Wrap(*index) : std::nullopt;
-      return primitive == kSize && dim ? ir::Operand(view->sizes[*dim]) : Symbol();
+      return primitive == kSize && dim ? ir::Operand(view->sizes[*dim])
+                                       : Symbol();
     }
     if (const auto* items = a.As<Symbol::List>()) {
       const int64_t size = std::ssize(*items);
       if (primitive == kLen) return ir::Operand(size);
-      if (primitive != kGet || !index || *index < -size || *index >= size) return {};
+      if (primitive != kGet || !index || *index < -size || *index >= size)
+        return {};
       return (*items)[*index < 0 ? *index + size : *index];
     }
     if (!ir::IsArithmetic(primitive) || !b.As<ir::Operand>()) return {};
@@ -210,8 +213,9 @@ class Planner {
   Builder builder_;
   Plan plan_;
   Symbols stack_;
-  absl::flat_hash_map<int, Symbol> frame_;  // The slots that lines have changed.
-  absl::flat_hash_map<int, size_t> seen_;   // From a slot to its input.
+  absl::flat_hash_map<int, Symbol>
+      frame_;                              // The slots that lines have changed.
+  absl::flat_hash_map<int, size_t> seen_;  // From a slot to its input.
   std::vector<std::pair<int, Symbol>> undo_;
 };
 

@@ -73,14 +73,15 @@ std::optional<View> SumAcross(Builder& builder, const View& rows,
               scale](const Memory& memory) {
     constexpr int64_t kWidth = 64;
     const int64_t parts = DivideUp(width, kWidth);
-    ForEachTask(memory.threads, from.sizes[0] * parts, from.count() / 4.0,
-                [&](int64_t task, int /*thread*/) {
-                  const int64_t sheet = task / parts, first = task % parts * kWidth;
-                  simd::SumColumns(
-                      memory.floats(from.address) + sheet * from.strides[0] + first,
-                      length, from.strides[2], std::min(kWidth, width - first),
-                      scale, memory.floats(to) + sheet * width + first);
-                });
+    ForEachTask(
+        memory.threads, from.sizes[0] * parts, from.count() / 4.0,
+        [&](int64_t task, int /*thread*/) {
+          const int64_t sheet = task / parts, first = task % parts * kWidth;
+          simd::SumColumns(
+              memory.floats(from.address) + sheet * from.strides[0] + first,
+              length, from.strides[2], std::min(kWidth, width - first), scale,
+              memory.floats(to) + sheet * width + first);
+        });
   };
   builder.Add({run, {rows.address.buffer, result.address.buffer}});
   return result;
@@ -96,10 +97,10 @@ Symbol Total(Builder& builder, const std::optional<Reduction>& reduction,
              bool is_mean) {
   if (!reduction) return {};
   const View& rows = reduction->rows;
-  const std::optional<View> totals =
-      !HasDenseRows(rows) ? SumAcross(builder, rows, is_mean)
-      : is_mean           ? MeanOfRows(builder, rows)
-                          : builder.Reduce(kRowSum, rows);
+  const std::optional<View> totals = !HasDenseRows(rows)
+                                         ? SumAcross(builder, rows, is_mean)
+                                     : is_mean ? MeanOfRows(builder, rows)
+                                               : builder.Reduce(kRowSum, rows);
   return totals ? WithSizes(builder, *totals, reduction->result_sizes)
                 : Symbol();
 }
@@ -122,7 +123,8 @@ Symbol Largest(Builder& builder, Arguments arguments) {
 
 Symbol AveragePool(Builder& builder, Arguments arguments) {
   const View* self = arguments[0].floats();
-  if (!self || self->rank() != 4 || arguments[1].dims() != Dims{1, 1}) return {};
+  if (!self || self->rank() != 4 || arguments[1].dims() != Dims{1, 1})
+    return {};
   const Symbol plane = Symbol::List{ir::Operand(2), ir::Operand(3)};
   const Symbol means = Total(builder, ReductionOf(self, plane, true), true);
   if (!means) return {};
@@ -156,7 +158,8 @@ Symbol Softmax(Builder& builder, Arguments arguments) {
       self->sizes.back() > kLongestRow || arguments[2].flag()) {
     return {};
   }
-  const View shifted = builder.Map(kSub, {*self, builder.Reduce(kRowMax, *self)});
+  const View shifted =
+      builder.Map(kSub, {*self, builder.Reduce(kRowMax, *self)});
   const View powers = builder.Map(kExp, {shifted});
   const View totals = builder.Reduce(kRowSum, powers);
   View result = builder.New(self->sizes);
@@ -176,14 +179,17 @@ Symbol Normalized(Builder& builder, const View& self, const Dims& shape,
     return {};
   }
   for (const Symbol& part : affine) {
-    if (part.floats() ? part.floats()->sizes != shape : !part.is_none()) return {};
+    if (part.floats() ? part.floats()->sizes != shape : !part.is_none())
+      return {};
   }
   const View rows = builder.WithStrides(self, ContiguousStrides(self.sizes));
   const View centred =
       is_centred ? builder.Map(kSub, {rows, MeanOfRows(builder, rows)}) : rows;
-  const View variance = MeanOfRows(builder, builder.Map(kMul, {centred, centred}));
+  const View variance =
+      MeanOfRows(builder, builder.Map(kMul, {centred, centred}));
   View result = builder.Map(
-      kMul, {centred, builder.Map(kRsqrt, {builder.Map(kAdd, {variance, epsilon})})});
+      kMul,
+      {centred, builder.Map(kRsqrt, {builder.Map(kAdd, {variance, epsilon})})});
   for (size_t i = 0; i < affine.size(); ++i) {
     if (affine[i].is_none()) continue;
     result = builder.Map(i == 0 ? kMul : kAdd, {result, *affine[i].floats()});
@@ -194,7 +200,8 @@ Symbol Normalized(Builder& builder, const View& self, const Dims& shape,
 Symbol LayerNorm(Builder& builder, Arguments arguments) {
   const View* self = arguments[0].floats();
   if (self == nullptr) return {};
-  return Normalized(builder, *self, arguments[1].dims(), arguments.subspan(2, 2),
+  return Normalized(builder, *self, arguments[1].dims(),
+                    arguments.subspan(2, 2),
                     /*is_centred=*/true, *arguments[4].real());
 }
 

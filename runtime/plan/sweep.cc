@@ -46,15 +46,18 @@ struct Sweep {
     const size_t rank = sizes.size();
     Dims start(rank);
     for (size_t d = rank; d-- > 0;) {
-      const int64_t extent =
-          d + 1 == rank ? block_columns : d + 2 == rank ? block_rows : 1;
+      const int64_t extent = d + 1 == rank   ? block_columns
+                             : d + 2 == rank ? block_rows
+                                             : 1;
       const int64_t count = counts[d];
       if (count == 1) continue;
       start[d] = block % count * extent;
       block /= count;
     }
-    const int64_t rows = std::min(block_rows, sizes[rank - 2] - start[rank - 2]);
-    const int64_t columns = std::min(block_columns, sizes.back() - start.back());
+    const int64_t rows =
+        std::min(block_rows, sizes[rank - 2] - start[rank - 2]);
+    const int64_t columns =
+        std::min(block_columns, sizes.back() - start.back());
     std::array<char*, 4 * kLongestChain> corners;
     for (size_t i = 0; i < streams.size(); ++i) {
       const Stream& stream = streams[i];
@@ -147,7 +150,8 @@ class SweepCompiler {
   int StreamFor(const Access& access, int64_t element_size) {
     std::vector<Stream>& streams = sweep_.streams;
     const auto found = std::ranges::find_if(streams, [&](const Stream& stream) {
-      return stream.address == access.address && stream.strides == access.strides;
+      return stream.address == access.address &&
+             stream.strides == access.strides;
     });
     if (found != streams.end()) return found - streams.begin();
     streams.push_back({access.address, access.strides, element_size});
@@ -166,7 +170,8 @@ class SweepCompiler {
         const Access& operand = operation->operands[i];
         if (operand.address.buffer < 0) continue;
         int maker = static_cast<int>(index) - 1;
-        while (maker >= 0 && !chain_.operations[maker]->result.SameAs(operand)) {
+        while (maker >= 0 &&
+               !chain_.operations[maker]->result.SameAs(operand)) {
           --maker;
         }
         value.makers[i] = maker;
@@ -227,14 +232,16 @@ class SweepCompiler {
     // Where rows are read across, a line of memory should serve several.
     const bool transposes =
         std::ranges::any_of(sweep_.streams, [&](const Stream& stream) {
-          return stream.strides.back() > 1 && stream.strides[sizes.size() - 2] == 1;
+          return stream.strides.back() > 1 &&
+                 stream.strides[sizes.size() - 2] == 1;
         });
     sweep_.block_columns =
         chain_.has_rows ? columns
                         : std::min(columns, transposes ? kBlock / 16 : kBlock);
     sweep_.block_rows =
         std::clamp<int64_t>(kBlock / sweep_.block_columns, 1, rows);
-    sweep_.register_size = RoundUp(sweep_.block_rows * sweep_.block_columns, 16);
+    sweep_.register_size =
+        RoundUp(sweep_.block_rows * sweep_.block_columns, 16);
     sweep_.counts = sizes;
     sweep_.counts.back() = DivideUp(columns, sweep_.block_columns);
     sweep_.counts[sizes.size() - 2] = DivideUp(rows, sweep_.block_rows);
@@ -262,8 +269,9 @@ class SweepCompiler {
 
   void Emit(Function function, bool is_per_row, const Place& result,
             std::span<const Place> operands) {
-    Instruction instruction{function, is_per_row, false,
-                            static_cast<int>(operands.size()), result, {}};
+    Instruction instruction{function, is_per_row,
+                            false,    static_cast<int>(operands.size()),
+                            result,   {}};
     std::ranges::copy(operands, instruction.operands.begin());
     const int64_t width = is_per_row ? 1 : sweep_.block_columns;
     auto is_flat = [&](const Place& place) {
@@ -304,10 +312,11 @@ class SweepCompiler {
     }
     const bool gives_per_row = is_per_row || simd::IsReduction(function);
     const bool is_direct =
-        value.stream >= 0 && (gives_per_row || is_narrow ||
-                              function == Function::kCopy ||
-                              InMemory(value.stream).step == 1);
-    value.place = is_direct ? InMemory(value.stream) : NewRegister(gives_per_row);
+        value.stream >= 0 &&
+        (gives_per_row || is_narrow || function == Function::kCopy ||
+         InMemory(value.stream).step == 1);
+    value.place =
+        is_direct ? InMemory(value.stream) : NewRegister(gives_per_row);
     Emit(function, is_per_row, value.place, operands);
     if (value.stream >= 0 && !is_direct) {
       Emit(Function::kCopy, false, InMemory(value.stream), {&value.place, 1});

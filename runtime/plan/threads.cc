@@ -25,8 +25,8 @@ int AvailableThreads() {
 
 void ForEachTask(int threads, int64_t tasks, double cycles,
                  absl::FunctionRef<void(int64_t, int)> run) {
-  const auto helpers = static_cast<int64_t>(
-      std::min<double>(std::min<int64_t>(threads, tasks), cycles / kCyclesPerThread));
+  const auto helpers = static_cast<int64_t>(std::min<double>(
+      std::min<int64_t>(threads, tasks), cycles / kCyclesPerThread));
   if (helpers <= 1) {
     for (int64_t task = 0; task < tasks; ++task) run(task, 0);
     return;

@@ -10,9 +10,9 @@ namespace wick::plan {
 // How many of LibTorch's threads the calling one may use.
 int AvailableThreads();
 
-// Calls `run(task, thread)` for each task. `cycles` is a rough cost of them all:
-// little work stays on the calling thread. Each thread starts on a stretch of
-// its own, so it mostly reads what it wrote in the step before.
+// Calls `run(task, thread)` for each task. `cycles` is a rough cost of them
+// all: little work stays on the calling thread. Each thread starts on a stretch
+// of its own, so it mostly reads what it wrote in the step before.
 void ForEachTask(int threads, int64_t tasks, double cycles,
                  absl::FunctionRef<void(int64_t, int)> run);
 

@@ -45,7 +45,8 @@ Dims WalkingOrder(const Dims& sizes, std::span<const View* const> operands) {
     for (int64_t moving = next, other = next - 1; other >= 0; --other) {
       const int verdict = compare(order[other], order[moving]);
       if (verdict < 0) break;
-      if (verdict > 0) std::swap(order[other], order[std::exchange(moving, other)]);
+      if (verdict > 0)
+        std::swap(order[other], order[std::exchange(moving, other)]);
     }
   }
   return order;
@@ -161,7 +162,8 @@ std::optional<View> Expanded(const View& view, const Dims& sizes) {
   }
   const int64_t added = result.rank() - view.rank();
   for (int64_t d = result.rank(); d-- > 0;) {
-    if (d < added) result.strides[d] = result.sizes[d + 1] * result.strides[d + 1];
+    if (d < added)
+      result.strides[d] = result.sizes[d + 1] * result.strides[d + 1];
     if (sizes[d] == result.sizes[d]) continue;
     if (result.sizes[d] != 1) return std::nullopt;
     result.sizes[d] = sizes[d];

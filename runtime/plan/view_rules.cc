@@ -40,7 +40,8 @@ Dims SizesIn(const Symbol& argument) {
 MaybeView Same(const View& self, Arguments /*arguments*/) { return self; }
 
 MaybeView ViewAs(const View& self, Arguments arguments) {
-  const std::optional<Dims> sizes = Inferred(SizesIn(arguments[1]), self.count());
+  const std::optional<Dims> sizes =
+      Inferred(SizesIn(arguments[1]), self.count());
   return sizes ? Viewed(self, *sizes) : std::nullopt;
 }
 
@@ -122,7 +123,8 @@ MaybeView Expand(const View& self, Arguments arguments) {
   const int64_t added = std::ssize(sizes) - self.rank();
   int64_t count = 1;
   for (int64_t d = 0; d < std::ssize(sizes); ++d) {
-    if (sizes[d] == -1 && added >= 0 && d >= added) sizes[d] = self.sizes[d - added];
+    if (sizes[d] == -1 && added >= 0 && d >= added)
+      sizes[d] = self.sizes[d - added];
     if (sizes[d] < 1 || __builtin_mul_overflow(count, sizes[d], &count)) {
       return std::nullopt;
     }
@@ -179,7 +181,8 @@ Symbol Pieces(Builder& builder, Arguments arguments) {
   if constexpr (kCut == Cut::kSizes) {
     lengths = arguments[1].dims();
   } else {
-    int64_t length = kCut == Cut::kUnbind ? 1 : std::min(arguments[1].integer(), size);
+    int64_t length =
+        kCut == Cut::kUnbind ? 1 : std::min(arguments[1].integer(), size);
     if (length < 1) return {};
     if (kCut == Cut::kChunk) length = DivideUp(size, length);
     if (size / length > kMostPieces) return {};

@@ -45,9 +45,9 @@ void MultiplyPanel(const float* matrix, int64_t rows, int64_t stride,
   const RowTiles tiles(rows, kTileRows);
   for (int64_t tile = 0, row = 0; tile < tiles.count;
        row += tiles.size(tile++)) {
-    KernelFor<Kernel>(tiles.size(tile), columns)(
-        matrix + row * stride, stride, step, depth, panel,
-        result + row * kPanel);
+    KernelFor<Kernel>(tiles.size(tile), columns)(matrix + row * stride, stride,
+                                                 step, depth, panel,
+                                                 result + row * kPanel);
   }
 }
 
@@ -130,7 +130,8 @@ void AttendAlone(const Attention& work, int64_t q, float* scores) {
     const float* key = work.key + k * work.key_stride;
     Vector sum = Splat(0);
     for (int64_t d = 0; d < depth; d += kLanes) {
-      sum = hn::MulAdd(Read(query + d, depth - d), Read(key + d, depth - d), sum);
+      sum =
+          hn::MulAdd(Read(query + d, depth - d), Read(key + d, depth - d), sum);
     }
     scores[k] = hn::ReduceSum(Floats(), sum) * work.scale;
     if (work.mask != nullptr) {

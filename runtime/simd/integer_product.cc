@@ -32,10 +32,10 @@ HWY_INLINE Sums AddQuads(hn::Vec<Bytes> input, hn::Vec<SignedBytes> weights,
     return hn::SumOfMulQuadAccumulate(Ints(), input, weights, sums);
   }
   const hn::Repartition<int16_t, Ints> pairs;
-  return hn::Add(
-      sums, hn::WidenMulPairwiseAdd(
-                Ints(), hn::SatWidenMulPairwiseAdd(pairs, input, weights),
-                hn::Set(pairs, 1)));
+  return hn::Add(sums,
+                 hn::WidenMulPairwiseAdd(
+                     Ints(), hn::SatWidenMulPairwiseAdd(pairs, input, weights),
+                     hn::Set(pairs, 1)));
 }
 
 template <int kRows, int kVectors>
@@ -80,10 +80,11 @@ struct Kernel {
       const Sums exact =
           hn::Sub(sums[i], hn::Mul(hn::Set(Ints(), scale.zero),
                                    hn::LoadU(Ints(), product.column_sums + c)));
-      Finish(hn::Mul(hn::Mul(hn::ConvertTo(Floats(), exact), Splat(scale.scale)),
-                     Read(product.column_scales + c)),
-             epilogue, c, product.output, r * product.output_stride + c,
-             product.columns - c);
+      Finish(
+          hn::Mul(hn::Mul(hn::ConvertTo(Floats(), exact), Splat(scale.scale)),
+                  Read(product.column_scales + c)),
+          epilogue, c, product.output, r * product.output_stride + c,
+          product.columns - c);
     }
   }
 };
@@ -92,10 +93,11 @@ void MultiplyBytes(const IntegerProduct& product) {
   const RowTiles tiles(product.rows, kRowsAtOnce);
   const int64_t ahead_step = (kQuadBytes + tiles.count - 1) / tiles.count;
   for (int64_t column = 0; column < product.columns; column += kPanel) {
-    const int8_t* ahead = product.panels + (column + kPanel) * product.quads * 4;
+    const int8_t* ahead =
+        product.panels + (column + kPanel) * product.quads * 4;
     for (int64_t tile = 0, row = 0; tile < tiles.count; ++tile) {
-      KernelFor<Kernel, kRowsAtOnce>(tiles.size(tile),
-                                     std::min(kPanel, product.columns - column))(
+      KernelFor<Kernel, kRowsAtOnce>(
+          tiles.size(tile), std::min(kPanel, product.columns - column))(
           product, row, column, ahead, ahead_step);
       ahead += product.quads * ahead_step;
       row += tiles.size(tile);
@@ -124,7 +126,8 @@ RowScale Quantize(const float* row, int64_t length, uint8_t* bytes) {
   const Vector inverse = Splat(1 / scale);
   const hn::Rebind<uint8_t, Ints> narrow;
   for (int64_t k = 0; k < length; k += kLanes) {
-    const Sums steps = hn::NearestInt(hn::Mul(Read(row + k, length - k), inverse));
+    const Sums steps =
+        hn::NearestInt(hn::Mul(Read(row + k, length - k), inverse));
     const auto rounded =
         hn::DemoteTo(narrow, hn::Add(steps, hn::Set(Ints(), zero)));
     if (k + kLanes <= length) {

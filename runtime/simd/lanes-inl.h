@@ -115,7 +115,8 @@ HWY_INLINE Vector Gated(Vector scale, Vector x) {
 // With formula 7.1.26 of Abramowitz and Stegun for erfc, as in LibTorch.
 HWY_INLINE Vector Gelu(Vector x) {
   const Vector z = hn::Mul(hn::Abs(x), Splat(std::numbers::sqrt2_v<float> / 2));
-  const Vector t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911F), Splat(1)));
+  const Vector t =
+      hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911F), Splat(1)));
   Vector sum = hn::MulAdd(t, Splat(1.061405429F / 2), Splat(-1.453152027F / 2));
   sum = hn::MulAdd(sum, t, Splat(1.421413741F / 2));
   sum = hn::MulAdd(sum, t, Splat(-0.284496736F / 2));
@@ -128,8 +129,9 @@ HWY_INLINE Vector Gelu(Vector x) {
 
 HWY_INLINE Vector GeluTanh(Vector x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return Gated(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715F),
-                                        Splat(kSlope))));
+  return Gated(x,
+               hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715F),
+                                     Splat(kSlope))));
 }
 
 // Kernels apply the cheap activations in their registers, with this.

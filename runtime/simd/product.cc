@@ -63,7 +63,8 @@ HWY_INLINE void Store(Tile<kRows, kVectors>& tile, const Work& work,
   for (int r = 0; r < kRows; ++r, output += stride) {
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      Write(tile.at(r, v), output + v * kLanes, v + 1 < kVectors ? kLanes : last_count);
+      Write(tile.at(r, v), output + v * kLanes,
+            v + 1 < kVectors ? kLanes : last_count);
     }
   }
 }
@@ -74,7 +75,8 @@ HWY_INLINE void FetchTile(const float* corner, int64_t stride) {
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r, corner += stride) {
     HWY_UNROLL(4)
-    for (int64_t c = 0; c < kVectors * kLanes; c += 16) __builtin_prefetch(corner + c);
+    for (int64_t c = 0; c < kVectors * kLanes; c += 16)
+      __builtin_prefetch(corner + c);
   }
 }
 
@@ -171,8 +173,8 @@ void MultiplyBy(const Product& product) {
       work.row_offsets = product.row_offsets.data();
       work.segments = segments.subspan(first, last - first);
       work.weights = weights;
-      work.ahead =
-          weights + (tiles.count == 1 ? kLeastLead : std::max(bytes, kLeastLead));
+      work.ahead = weights + (tiles.count == 1 ? kLeastLead
+                                               : std::max(bytes, kLeastLead));
       work.output = product.output + column;
       work.adds_to_output = first > 0;
       work.epilogue =

@@ -228,7 +228,8 @@ void AddUpColumns(const float* input, int64_t rows, int64_t stride,
         even = hn::Add(even, Read(input + row * stride + c, left));
         odd = hn::Add(odd, Read(input + (row + 1) * stride + c, left));
       }
-      if (row < last) even = hn::Add(even, Read(input + row * stride + c, left));
+      if (row < last)
+        even = hn::Add(even, Read(input + row * stride + c, left));
       const Vector total = hn::Add(Read(result + c, left), hn::Add(even, odd));
       Write(last == rows ? hn::Mul(total, Splat(scale)) : total, result + c,
             left);

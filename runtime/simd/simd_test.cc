@@ -46,8 +46,8 @@ class SimdTest : public testing::TestWithParam<int64_t> {
     std::vector<T> panels((columns + width - 1) / width * width * depth);
     for (int64_t i = 0; i < std::ssize(matrix); ++i) {
       const int64_t k = i / columns, c = i % columns;
-      panels[c / width * width * depth + (k / group * width + c % width) * group +
-             k % group] = matrix[i];
+      panels[c / width * width * depth +
+             (k / group * width + c % width) * group + k % group] = matrix[i];
     }
     return panels;
   }
@@ -57,7 +57,8 @@ class SimdTest : public testing::TestWithParam<int64_t> {
 };
 
 TEST_P(SimdTest, FunctionsAreAccurateOverTheWholeRange) {
-  Numbers inputs = {0, kInfinity, -kInfinity, kNan, 88.7F, 88.8F, -100, -104.5F};
+  Numbers inputs = {0,     kInfinity, -kInfinity, kNan,
+                    88.7F, 88.8F,     -100,       -104.5F};
   for (int step = -1400; step < 1200; ++step) {
     inputs.push_back(std::pow(1.073F, step) * (step % 2 == 0 ? 1 : -1));
   }
@@ -72,12 +73,14 @@ TEST_P(SimdTest, FunctionsAreAccurateOverTheWholeRange) {
     const Rows operand{inputs.data()};
     Apply(function, 1, std::ssize(inputs), {results.data()}, &operand);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      SCOPED_TRACE(testing::Message() << static_cast<int>(function) << " of " << inputs[i]);
+      SCOPED_TRACE(testing::Message()
+                   << static_cast<int>(function) << " of " << inputs[i]);
       const auto wanted = static_cast<float>(exact(inputs[i]));
       if (std::isfinite(wanted)) {
         ASSERT_NEAR(results[i], wanted, std::abs(wanted) * 5e-7 + 1e-38);
       } else {
-        ASSERT_TRUE(std::isnan(wanted) ? std::isnan(results[i]) : results[i] == wanted);
+        ASSERT_TRUE(std::isnan(wanted) ? std::isnan(results[i])
+                                       : results[i] == wanted);
       }
     }
   }
@@ -101,19 +104,27 @@ TEST_P(SimdTest, MultipliesEveryShapeOfTile) {
   const Segment segments[] = {{0, half}, {half, half}};
   for (int64_t rows = 1; rows <= 7; ++rows) {
     for (int64_t columns = 1; columns < PanelWidth() + 6; columns += 3) {
-      const Numbers input = Random(rows * depth), weights = Random(depth * columns),
-                    bias = Random(columns), residual = Random(rows * columns),
+      const Numbers input = Random(rows * depth),
+                    weights = Random(depth * columns), bias = Random(columns),
+                    residual = Random(rows * columns),
                     panels = Pack(weights, columns);
       std::vector<int64_t> offsets(rows);
       for (int64_t r = 0; r < rows; ++r) offsets[r] = r * depth;
       Numbers output(rows * columns + 1, 7);
-      Multiply(Product{input.data(), offsets, segments, panels.data(), false, columns,
-                       output.data(), columns,
+      Multiply(Product{input.data(),
+                       offsets,
+                       segments,
+                       panels.data(),
+                       false,
+                       columns,
+                       output.data(),
+                       columns,
                        {bias.data(), residual.data(), Function::kRelu}});
       for (int64_t i = 0; i < rows * columns; ++i) {
         double sum = bias[i % columns] + residual[i];
         for (int64_t k = 0; k < depth; ++k) {
-          sum += input[i / columns * depth + k] * weights[k * columns + i % columns];
+          sum += input[i / columns * depth + k] *
+                 weights[k * columns + i % columns];
         }
         ASSERT_NEAR(output[i], std::max(sum, 0.0), 1e-3);
       }
@@ -129,7 +140,8 @@ TEST_P(SimdTest, MultipliesIntegersExactlyUpToTheLargestPairs) {
   std::vector<int32_t> sums(2 * PanelWidth());
   for (int64_t i = 0; i < std::ssize(weights); ++i) {
     const int first = 1 + i % columns, sign = i % columns % 2 == 0 ? 1 : -1;
-    const int weight = sign * (i / columns % 2 == 0 ? first : kLargestPair - first);
+    const int weight =
+        sign * (i / columns % 2 == 0 ? first : kLargestPair - first);
     weights[i] = static_cast<int8_t>(weight);
     sums[i % columns] += weight;
   }
@@ -143,11 +155,20 @@ TEST_P(SimdTest, MultipliesIntegersExactlyUpToTheLargestPairs) {
   const std::vector<int8_t> panels = Pack(weights, columns, 4);
   const Numbers column_scales(sums.size(), 2);
   Numbers output(kRows * columns);
-  Multiply(IntegerProduct{bytes.data(), scales.data(), kRows, kDepth / 4, panels.data(),
-                          column_scales.data(), sums.data(), columns, output.data(),
-                          columns, {}});
+  Multiply(IntegerProduct{bytes.data(),
+                          scales.data(),
+                          kRows,
+                          kDepth / 4,
+                          panels.data(),
+                          column_scales.data(),
+                          sums.data(),
+                          columns,
+                          output.data(),
+                          columns,
+                          {}});
   for (int64_t i = 0; i < std::ssize(output); ++i) {
-    ASSERT_FLOAT_EQ(output[i], 2 * (250.0F * sums[i % columns] - 255.0F * weights[i]));
+    ASSERT_FLOAT_EQ(output[i],
+                    2 * (250.0F * sums[i % columns] - 255.0F * weights[i]));
   }
 }
 
@@ -156,22 +177,31 @@ TEST_P(SimdTest, WinogradAgreesWithASlidingWindow) {
   const Numbers image = Random(kHeight * kWidth * kChannels),
                 filters = Random(9 * kChannels);
   Numbers slid(image.size());
-  const Window window{{kHeight, kHeight, 3, 1, 1, 1}, {kWidth, kWidth, 3, 1, 1, 1},
-                      kChannels, image.data(), slid.data()};
-  for (int64_t y = 0; y < kHeight; ++y) ConvolveDepthwise(window, y, filters.data(), {});
+  const Window window{{kHeight, kHeight, 3, 1, 1, 1},
+                      {kWidth, kWidth, 3, 1, 1, 1},
+                      kChannels,
+                      image.data(),
+                      slid.data()};
+  for (int64_t y = 0; y < kHeight; ++y)
+    ConvolveDepthwise(window, y, filters.data(), {});
   for (int size : {2, 4}) {
-    Numbers weights(36 * kChannels), points(weights.size()), output(image.size());
+    Numbers weights(36 * kChannels), points(weights.size()),
+        output(image.size());
     FiltersToPoints(size, filters.data(), kChannels, weights.data(), kChannels);
     for (int64_t y = 0; y < kHeight; y += size) {
       for (int64_t x = 0; x < kWidth; x += size) {
-        InputToPoints({size, y - 1, x - 1, kHeight, kWidth, kChannels, points.data(), kChannels},
+        InputToPoints({size, y - 1, x - 1, kHeight, kWidth, kChannels,
+                       points.data(), kChannels},
                       image.data());
-        std::ranges::transform(points, weights, points.begin(), std::multiplies());
+        std::ranges::transform(points, weights, points.begin(),
+                               std::multiplies());
         ASSERT_TRUE(PointsToOutput(
-            {size, y, x, kHeight, kWidth, kChannels, points.data(), kChannels}, {}, output.data()));
+            {size, y, x, kHeight, kWidth, kChannels, points.data(), kChannels},
+            {}, output.data()));
       }
     }
-    for (size_t i = 0; i < output.size(); ++i) ASSERT_NEAR(output[i], slid[i], 2e-5);
+    for (size_t i = 0; i < output.size(); ++i)
+      ASSERT_NEAR(output[i], slid[i], 2e-5);
   }
 }
 
@@ -180,21 +210,28 @@ TEST_P(SimdTest, QueriesAttendTogetherAsTheyDoAlone) {
   const int64_t queries = PanelWidth() - 1;
   const Numbers query = Random(queries * kDepth), key = Random(kKeys * kDepth),
                 value = Random(kKeys * kDepth), mask = Random(kKeys * queries);
-  Numbers together(query.size()), alone(kDepth), scratch((kKeys + kDepth) * PanelWidth());
-  Attention work{queries, kKeys, kDepth, 0.2F, 3, query.data(), key.data(), value.data(),
-                 together.data(), kDepth, kDepth, kDepth, kDepth, mask.data(), queries, 1};
+  Numbers together(query.size()), alone(kDepth),
+      scratch((kKeys + kDepth) * PanelWidth());
+  Attention work{
+      queries,    kKeys,        kDepth,          0.2F,   3,      query.data(),
+      key.data(), value.data(), together.data(), kDepth, kDepth, kDepth,
+      kDepth,     mask.data(),  queries,         1};
   Attend(work, scratch.data());
   work.queries = 1;
   work.output = alone.data();
-  for (int64_t q = 0; q < queries; ++q, work.query += kDepth, ++work.mask, ++work.last_key) {
+  for (int64_t q = 0; q < queries;
+       ++q, work.query += kDepth, ++work.mask, ++work.last_key) {
     Attend(work, scratch.data());
-    for (int64_t d = 0; d < kDepth; ++d) ASSERT_NEAR(together[q * kDepth + d], alone[d], 1e-5);
+    for (int64_t d = 0; d < kDepth; ++d)
+      ASSERT_NEAR(together[q * kDepth + d], alone[d], 1e-5);
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, SimdTest,
                          testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) { return hwy::TargetName(target.param); });
+                         [](const auto& target) {
+                           return hwy::TargetName(target.param);
+                         });
 
 }  // namespace
 }  // namespace wick::simd

@@ -37,7 +37,8 @@ struct Tile {
                       const Weight* panel_row) {
     Vector weights[kVectors];
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) weights[v] = Read(panel_row + v * kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      weights[v] = Read(panel_row + v * kLanes);
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
       const Vector input = Splat(rows[r][k]);
@@ -57,8 +58,8 @@ struct Tile {
 
 template <template <int, int> typename Kernel, int... kNumbers>
 constexpr auto TableOf(std::integer_sequence<int, kNumbers...> /*all*/) {
-  return std::array{
-      &Kernel<kNumbers / kTileVectors + 1, kNumbers % kTileVectors + 1>::Run...};
+  return std::array{&Kernel<kNumbers / kTileVectors + 1,
+                            kNumbers % kTileVectors + 1>::Run...};
 }
 
 // `Kernel<rows, vectors>::Run`, with as many vectors as `columns` need.
@@ -69,7 +70,8 @@ HWY_INLINE auto KernelFor(int64_t rows, int64_t columns) {
   return kTable[(rows - 1) * kTileVectors + (columns - 1) / kLanes];
 }
 
-// Cuts rows into tiles of nearly one size: a last tile of one row would be slow.
+// Cuts rows into tiles of nearly one size: a last tile of one row would be
+// slow.
 struct RowTiles {
   RowTiles(int64_t rows, int64_t most)
       : count((rows + most - 1) / most),

@@ -148,7 +148,8 @@ struct Filter {
       const int64_t c = std::min(next, channels - kLanes);
       Vector sums[kPixels];
       HWY_UNROLL(7)
-      for (Vector& sum : sums) sum = epilogue.bias ? Read(epilogue.bias + c) : Splat(0);
+      for (Vector& sum : sums)
+        sum = epilogue.bias ? Read(epilogue.bias + c) : Splat(0);
       for (int64_t y = row.down.first; y < row.down.last; ++y) {
         const int64_t line = row.down.start + y * window.y.dilation;
         AddLine<kIsInside>(window.input + line * width * channels + c, channels,
@@ -160,7 +161,8 @@ struct Filter {
         HWY_UNROLL(7)
         for (int p = 0; p < kPixels; ++p) {
           if (p >= count) continue;
-          sums[p] = hn::Add(sums[p], Read(epilogue.residual + offset + p * channels));
+          sums[p] =
+              hn::Add(sums[p], Read(epilogue.residual + offset + p * channels));
         }
       }
       ActivateHeld(epilogue.activation, sums);
@@ -195,7 +197,8 @@ struct Filter {
 void Convolve(const Window& window, int64_t row, const float* weights,
               const Epilogue& epilogue) {
   const int64_t length = window.x.output * window.channels;
-  const Slider<true> slider{window, {window.y, row}, row * length, weights, epilogue};
+  const Slider<true> slider{
+      window, {window.y, row}, row * length, weights, epilogue};
   if (!Filter<3, 1>::Run(slider) && !Filter<3, 2>::Run(slider) &&
       !Filter<5, 1>::Run(slider) && !Filter<5, 2>::Run(slider) &&
       !Filter<7, 1>::Run(slider)) {

@@ -51,8 +51,10 @@ HWY_INLINE void TransformInput(const Vector* d, Vector* to) {
     to[2] = hn::Sub(d[2], d[1]);
     to[3] = hn::Sub(d[3], d[1]);
   } else {
-    const Vector even_a = Plus(d[4], -kBB, d[2]), odd_a = Plus(d[3], -kBB, d[1]);
-    const Vector even_b = Plus(d[4], -kAA, d[2]), odd_b = Plus(d[3], -kAA, d[1]);
+    const Vector even_a = Plus(d[4], -kBB, d[2]),
+                 odd_a = Plus(d[3], -kBB, d[1]);
+    const Vector even_b = Plus(d[4], -kAA, d[2]),
+                 odd_b = Plus(d[3], -kAA, d[1]);
     to[0] = Plus(even_a, -kAA, Plus(d[2], -kBB, d[0]));
     to[1] = Plus(even_a, kA, odd_a);
     to[2] = Plus(even_a, -kA, odd_a);
@@ -189,13 +191,15 @@ HWY_INLINE auto RunnerFor(const WinogradTile& tile, int64_t reach) {
   const bool is_whole = tile.y >= 0 && tile.y + reach <= tile.height &&
                         tile.x >= 0 && tile.x + reach <= tile.width &&
                         tile.channels % kLanes == 0;
-  if (tile.size == 2) return is_whole ? Ends<2, true>::Run : Ends<2, false>::Run;
+  if (tile.size == 2)
+    return is_whole ? Ends<2, true>::Run : Ends<2, false>::Run;
   return is_whole ? Ends<4, true>::Run : Ends<4, false>::Run;
 }
 
 void FromFilters(int size, const float* filters, int64_t count, float* points,
                  int64_t point_stride) {
-  if (size == 2) return FilterEnds<2>{filters, count, points, point_stride}.Run();
+  if (size == 2)
+    return FilterEnds<2>{filters, count, points, point_stride}.Run();
   FilterEnds<4>{filters, count, points, point_stride}.Run();
 }
 
@@ -208,7 +212,8 @@ bool ToOutput(const WinogradTile& tile, const Epilogue& epilogue,
   const bool is_finite =
       RunnerFor<OutputEnds>(tile, tile.size)(tile, epilogue, image);
   ActivateStored(
-      epilogue.activation, image + (tile.y * tile.width + tile.x) * tile.channels,
+      epilogue.activation,
+      image + (tile.y * tile.width + tile.x) * tile.channels,
       std::min<int64_t>(tile.size, tile.height - tile.y),
       tile.width * tile.channels,
       std::min<int64_t>(tile.size, tile.width - tile.x) * tile.channels);

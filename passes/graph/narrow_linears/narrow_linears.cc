@@ -23,7 +23,8 @@ struct Narrowed {
 };
 
 bool IsInside(const ir::Node& node, const std::set<std::string>& modules) {
-  for (const ir::ModuleCall* call = node.origin.call; call; call = call->parent) {
+  for (const ir::ModuleCall* call = node.origin.call; call;
+       call = call->parent) {
     if (modules.contains(call->path)) return true;
   }
   return false;
@@ -52,8 +53,8 @@ absl::StatusOr<std::optional<Narrowed>> Narrow(ir::Program& program,
 }
 
 void Use(ir::Rewriter& rewriter, ir::Node& linear, const Narrowed& narrowed) {
-  std::vector<ir::Operand> operands = {linear.operand(0),
-                                       rewriter.EmitParam(linear, narrowed.weight)};
+  std::vector<ir::Operand> operands = {
+      linear.operand(0), rewriter.EmitParam(linear, narrowed.weight)};
   for (std::string_view name : {"bias", "residual", "activation"}) {
     operands.push_back(ir::ArgumentOf(linear, name));
   }
@@ -82,7 +83,8 @@ absl::StatusOr<bool> NarrowLinears(ir::Program& program,
         if (!node.IsOperator(ir::kTunedLinear) || IsInside(node, skipped)) {
           return false;
         }
-        const ir::Weight* weight = rewriter.WeightOf(ir::ArgumentOf(node, "weight"));
+        const ir::Weight* weight =
+            rewriter.WeightOf(ir::ArgumentOf(node, "weight"));
         if (!weight || weight->type.dtype() != ir::DType::kF32 ||
             weight->type.rank() != 2) {
           return false;
@@ -90,8 +92,8 @@ absl::StatusOr<bool> NarrowLinears(ir::Program& program,
         const std::string& name = node.operand(1).value()->node()->name();
         const auto [entry, is_new] = done.try_emplace(name);
         if (is_new) {
-          entry->second =
-              Narrow(program, name, options.type() == NarrowLinearsOptions::INT8);
+          entry->second = Narrow(program, name,
+                                 options.type() == NarrowLinearsOptions::INT8);
         }
         status.Update(entry->second.status());
         if (!status.ok() || !*entry->second) return false;

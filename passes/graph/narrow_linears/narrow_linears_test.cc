@@ -28,7 +28,8 @@ absl::StatusOr<ir::Program> Narrowed(const std::string& type,
   return RunOnText(
       R"(steps { pass: "narrow_linears" options { [wick.narrow_linears] { type: )" +
           type + " } } }",
-      std::string("func @f") + kSignature + " {" + kBody + "}", {{"w", weight}});
+      std::string("func @f") + kSignature + " {" + kBody + "}",
+      {{"w", weight}});
 }
 
 TEST(NarrowLinearsTest, ScalesSoThatEachPairOfNeighboursFits) {

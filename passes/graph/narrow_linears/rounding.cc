@@ -69,9 +69,9 @@ std::optional<Rounded> RoundToInt8(const ir::HostTensor& matrix) {
     }
   });
   if (!std::isfinite(error)) return std::nullopt;
-  return Rounded{WeightOf(std::move(steps), ir::DType::kI8, matrix.sizes),
-                 WeightOf(std::move(scales), ir::DType::kF32, {matrix.sizes[0]}),
-                 error};
+  return Rounded{
+      WeightOf(std::move(steps), ir::DType::kI8, matrix.sizes),
+      WeightOf(std::move(scales), ir::DType::kF32, {matrix.sizes[0]}), error};
 }
 
 std::optional<Rounded> RoundToBfloat16(const ir::HostTensor& matrix) {
