@@ -71,7 +71,10 @@ def test_int8_does_not_saturate_on_large_weights_of_one_sign():
 def test_skipped_modules_stay_wide():
     narrow = wick.capture(block(), (torch.randn(2, 70),)).run_passes("""
         steps { pipeline: "optimize" }
-        steps { pass: "narrow_linears" options { [wick.narrow_linears] { skip: "up" } } }
+        steps {
+          pass: "narrow_linears"
+          options { [wick.narrow_linears] { skip: "up" } }
+        }
     """)
     assert "down.weight.int8" in str(narrow)
     assert "up.weight.int8" not in str(narrow)

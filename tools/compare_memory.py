@@ -20,8 +20,9 @@ EAGER = """
 import sys, numpy, torch
 sys.path.insert(0, sys.argv[1])
 from compare import *
+model = torch.load(sys.argv[2], weights_only=False)
 with torch.no_grad():
-    torch.load(sys.argv[2], weights_only=False)(torch.from_numpy(numpy.load(sys.argv[3])))
+    model(torch.from_numpy(numpy.load(sys.argv[3])))
 """
 
 

@@ -23,7 +23,7 @@ using SignedBytes = hn::Repartition<int8_t, Ints>;
 
 constexpr bool kHasQuads = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3_DL;
 // Without that instruction, the steps between take registers.
-constexpr int kRowsAtOnce = kHasQuads ? kTileRows : 4;
+constexpr int kRowsAtOnce = kHasQuads ? kTileRows : 5;
 constexpr int64_t kQuadBytes = kPanel * 4;
 
 HWY_INLINE Sums AddQuads(hn::Vec<Bytes> input, hn::Vec<SignedBytes> weights,
@@ -32,10 +32,16 @@ HWY_INLINE Sums AddQuads(hn::Vec<Bytes> input, hn::Vec<SignedBytes> weights,
     return hn::SumOfMulQuadAccumulate(Ints(), input, weights, sums);
   }
   const hn::Repartition<int16_t, Ints> pairs;
-  return hn::Add(sums,
+  sums = hn::Add(sums,
                  hn::WidenMulPairwiseAdd(
                      Ints(), hn::SatWidenMulPairwiseAdd(pairs, input, weights),
                      hn::Set(pairs, 1)));
+#if HWY_ARCH_X86
+  // GCC would otherwise make a tile's products before any of its sums, and run
+  // out of registers.
+  asm volatile("" : "+v"(sums.raw));
+#endif
+  return sums;
 }
 
 template <int kRows, int kVectors>

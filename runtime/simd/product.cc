@@ -158,7 +158,9 @@ void MultiplyBy(const Product& product) {
   Work work;
   work.input = product.input;
   work.stride = product.output_stride;
-  work.ahead_step = (2 * kRowBytes + tiles.count - 1) / tiles.count;
+  // One row leaves nothing to overlap, and the hardware follows it better.
+  work.ahead_step =
+      rows == 1 ? 0 : (2 * kRowBytes + tiles.count - 1) / tiles.count;
   // Else the first rows would have left the cache before they are activated.
   work.activates_tiles = tiles.count > 8;
   for (int64_t column = 0; column < product.columns; column += kPanel) {
