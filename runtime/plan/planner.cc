@@ -39,7 +39,7 @@ class Planner {
   Plan Make(std::span<const Line> lines, int start) {
     // The plan ends with its last work. Following more lines would only tie it
     // to numbers, such as a loop's counter, that no step depends on.
-    size_t work = 0, inputs = 0;
+    size_t work = 0, inputs = 0, buffers = 0;
     plan_.next = start;
     int next = start;
     for (int count = 0; next < std::ssize(lines) && count < kMostLines &&
@@ -48,11 +48,13 @@ class Planner {
       if (builder_.work.size() == work) continue;
       work = builder_.work.size();
       inputs = plan_.inputs.size();
+      buffers = builder_.buffers.size();
       plan_.next = next;
       undo_.clear();
     }
     if (work == 0) return std::move(plan_);
     builder_.work.resize(work);
+    builder_.buffers.resize(buffers);
     plan_.inputs.resize(inputs);
     for (; !undo_.empty(); undo_.pop_back()) {
       auto& [slot, before] = undo_.back();

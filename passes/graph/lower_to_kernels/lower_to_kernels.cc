@@ -201,6 +201,6 @@ absl::StatusOr<bool> LowerToKernels(ir::Program& program,
 
 WICK_REGISTER_GRAPH_PASS(
     "lower_to_kernels", LowerToKernels,
-    "Runs convolutions and linear layers on fused oneDNN kernels.");
+    "Runs convolutions and linear layers on the tuned kernels.");
 
 }  // namespace wick
