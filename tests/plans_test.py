@@ -275,6 +275,24 @@ def test_an_error_in_the_middle_names_its_line():
         program(torch.ones(3), torch.ones(4))
 
 
+def test_products_of_batches():
+    model, program = planned(
+        lambda a, b: a @ b, torch.ones(2, 2, 4, 5), torch.ones(2, 5, 6)
+    )
+    for left, right in [
+        (torch.randn(2, 3, 150, 9), torch.randn(3, 37, 9).mT),
+        (scattered(2, 1, 5, 1), scattered(4, 1, 70)),
+        (scattered(1, 3, 7, 33), torch.randn(1, 33, 4)),
+    ]:
+        left[0, 0, 0, 0], right[0, 0, 1] = math.nan, math.inf
+        assert_planned_alike(program, model, left, right)
+    model, program = planned(
+        lambda a, b: a.bmm(b), torch.ones(2, 4, 5), torch.ones(2, 5, 6)
+    )
+    with pytest.raises(wick.InputError, match="batch2"):
+        program(torch.ones(2, 4, 5), torch.ones(1, 5, 6))
+
+
 def heads(batch, count, length, depth):
     return torch.randn(batch, length, count, depth).transpose(1, 2)
 

@@ -6,6 +6,8 @@ namespace wick::plan {
 namespace {
 
 constexpr Rule kKernelRules[] = {
+    {"aten.bmm.default", PlanBmm},
+    {"aten.matmul.default", PlanMatmul},
     {"aten.max_pool2d.default", PlanMaxPool},
     {"aten.scaled_dot_product_attention.default", PlanAttention},
     {"wick.convolution.default", PlanConvolution},

@@ -16,6 +16,8 @@ struct KnownRule {
 KnownRule FindRule(std::string_view name);
 
 Symbol PlanLinear(Builder& builder, Arguments arguments);
+Symbol PlanMatmul(Builder& builder, Arguments arguments);
+Symbol PlanBmm(Builder& builder, Arguments arguments);
 Symbol PlanConvolution(Builder& builder, Arguments arguments);
 Symbol PlanMaxPool(Builder& builder, Arguments arguments);
 Symbol PlanAttention(Builder& builder, Arguments arguments);
