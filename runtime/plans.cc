@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "c10/core/GradMode.h"
+#include "c10/core/RefcountedDeleter.h"
 #include "c10/core/impl/LocalDispatchKeySet.h"
 #include "ir/operators.h"
 #include "runtime/kernels/rules.h"
@@ -108,6 +109,10 @@ class Plans {
         tensors_.emplace_back(source.constant()->toTensor());
     const plan::Symbol seen = Describe(tensor);
     const plan::View* view = seen.As<plan::View>();
+    if (view != nullptr) {
+      pins_.push_back(
+          c10::newStorageImplFromRefcountedDataPtr(tensor.storage()));
+    }
     const plan::Weight& weight = weights_.emplace_back(
         static_cast<int>(tensors_.size() - 1),
         view ? tensor.const_data_ptr() : nullptr, view ? *view : plan::View());
@@ -140,6 +145,9 @@ class Plans {
   std::vector<plan::Line> lines_;
   std::deque<plan::Weight> weights_;
   std::vector<at::Tensor> tensors_;  // Those of the weights.
+  // A caller who is handed a weight can move it, as `share_memory_` does. These
+  // keep its numbers where the plans read them.
+  std::vector<c10::Storage> pins_;
   mutable std::mutex mutex_;
   mutable absl::flat_hash_map<int,
                               std::vector<std::shared_ptr<const plan::Plan>>>

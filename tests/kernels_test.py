@@ -64,6 +64,8 @@ CONVOLUTIONS = [
         [(1, 3, 1), (2, 3, 17), (0, 3, 9)],
     ),
     (lambda: nn.Conv1d(6, 9, 3, padding="same", dilation=2, groups=3), [(2, 6, 7)]),
+    (lambda: nn.Conv1d(20, 20, 5, 2, 3, groups=20), [(2, 20, 301)]),
+    (lambda: nn.Conv1d(20, 20, 4, 1, 3, groups=20), [(1, 20, 130)]),
     (lambda: nn.Conv2d(1, 1, 1, bias=False), [(1, 1, 1, 1), (3, 1, 5, 2)]),
     (lambda: nn.Conv2d(3, 17, (7, 2), (2, 1), (3, 0)), [(1, 3, 9, 8), (2, 3, 1, 33)]),
     (lambda: nn.Conv2d(5, 10, 3, 2, 1, groups=5), [(1, 5, 7, 7), (4, 5, 2, 1)]),

@@ -96,6 +96,7 @@ def test_pairs_of_odd_numbers_and_broadcasts(name):
         (odd[:, None], odd),
         (scattered(5, 33), torch.randn(1)),
         (torch.randn(1, 1), scattered(9)),
+        (torch.randn(1500, 3), torch.randn(3)),
         (torch.randn(7).expand(3, 7), torch.randn(1).expand(7)),
     ]:
         assert_planned_alike(program, model, x, y, tolerance=0)
@@ -128,6 +129,31 @@ def test_a_long_row_adds_up_accurately():
     model, program = planned(lambda x: x.mean(-1), torch.ones(2, 3))
     x = torch.rand(2, 65_000) + 1000
     assert_same(program(x), model(x.double()).float(), 3e-7)
+
+
+@pytest.mark.parametrize("number", [3.3, 1000.1, -1e9])
+def test_a_row_of_equal_numbers_has_no_spread(number):
+    def forward(x):
+        return F.layer_norm(x, (765,), eps=1e-12), x.var(-1)
+
+    x = torch.full((2, 765), number)
+    assert not any(result.any() for result in planned(forward, x)[1](x))
+
+
+def test_a_variance_does_not_overflow_on_the_way():
+    model, program = planned(lambda x: x.var(-1), torch.ones(2, 3))
+    assert_planned_alike(program, model, torch.randn(2, 768) * 1e18)
+
+
+def test_a_weight_that_is_handed_out_may_be_moved():
+    x, weight = torch.randn(2, 100_000)
+    model, program = planned(
+        lambda self, x: (x * self.weight, self.weight[:2]),
+        x,
+        weight=nn.Parameter(weight),
+    )
+    program(x)[1].detach().share_memory_()
+    assert_acts_as(program, model, x)
 
 
 def test_choices_by_a_mask():
@@ -297,7 +323,9 @@ def heads(batch, count, length, depth):
     return torch.randn(batch, length, count, depth).transpose(1, 2)
 
 
-@pytest.mark.parametrize("kind", ["plain", "causal", "bool", "float", "padding"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "causal", "bool", "float", "padding", "bias"]
+)
 @pytest.mark.parametrize("groups", [6, 2])
 def test_attention(kind, groups):
     def forward(query, key, value, mask):
@@ -312,17 +340,18 @@ def test_attention(kind, groups):
         )
 
     def call(queries, keys, depth):
-        mask = torch.randn(2, 1, 1 if kind == "padding" else queries, keys)
+        rows = 1 if kind == "padding" else queries
+        mask = torch.randn(2, 6 if kind == "bias" else 1, rows, keys)
         mask[0, 0, -1] = -math.inf  # A query that sees nothing.
         return (
             heads(2, 6, queries, depth),
             heads(2, groups, keys, depth),
             torch.randn(2, groups, keys, depth),
-            mask if kind == "float" else mask > -1,
+            mask if kind in ("float", "bias") else mask > -1,
         )
 
     model, program = planned(forward, *call(3, 4, 8))
-    for sizes in [(1, 1, 2), (1, 45, 64), (2, 9, 35), (19, 7, 5), (70, 131, 16)]:
+    for sizes in [(1, 1, 2), (1, 45, 64), (2, 9, 35), (19, 7, 5), (131, 270, 16)]:
         assert_planned_alike(program, model, *call(*sizes))
     query, key, value, mask = call(20, 20, 8)
     query[1, 0, 3, 0], key[1, 1, 0, 0], value[1, 0, 0, 1] = math.nan, math.nan, math.nan

@@ -52,23 +52,34 @@ struct AttentionStep {
         return memory.floats(view.address) + batch * view.strides[0] +
                own_head * view.strides[1] + row * view.strides[2];
       };
-      simd::Attend({.queries = std::min(width, queries - first),
-                    .keys = keys,
-                    .depth = depth,
-                    .scale = scale,
-                    .last_key = is_causal ? first : keys,
-                    .query = at(query, head, first),
-                    .key = at(key, group, 0),
-                    .value = at(value, group, 0),
-                    .output = at(output, head, first),
-                    .query_stride = query.strides[2],
-                    .key_stride = key.strides[2],
-                    .value_stride = value.strides[2],
-                    .output_stride = output.strides[2],
-                    .mask = mask ? at(*mask, head, first) : nullptr,
-                    .mask_key_stride = mask ? mask->strides[3] : 0,
-                    .mask_query_step = mask ? mask->strides[2] : 0},
-                   memory.scratch(thread));
+      simd::Attention work{.queries = std::min(width, queries - first),
+                           .keys = keys,
+                           .depth = depth,
+                           .scale = scale,
+                           .last_key = is_causal ? first : keys,
+                           .query = at(query, head, first),
+                           .key = at(key, group, 0),
+                           .value = at(value, group, 0),
+                           .output = at(output, head, first),
+                           .query_stride = query.strides[2],
+                           .key_stride = key.strides[2],
+                           .value_stride = value.strides[2],
+                           .output_stride = output.strides[2],
+                           .mask = mask ? at(*mask, head, first) : nullptr,
+                           .mask_key_stride = mask ? mask->strides[3] : 0,
+                           .mask_query_step = mask ? mask->strides[2] : 0};
+      float* scratch = memory.scratch(thread);
+      if (work.mask_query_step > 1) {
+        const simd::Rows rows{at(*mask, head, first), mask->strides[2],
+                              mask->strides[3]};
+        float* turned = scratch + (keys + depth) * width;
+        simd::Apply(Function::kCopy, work.queries, keys, {turned, 1, width},
+                    &rows);
+        work.mask = turned;
+        work.mask_key_stride = width;
+        work.mask_query_step = 1;
+      }
+      simd::Attend(work, scratch);
     };
     ForEachTask(
         memory.threads, tasks,
@@ -99,10 +110,18 @@ Symbol PlanAttention(Builder& builder, Arguments arguments) {
                   : sizes[1] != key->sizes[1])) {
     return {};
   }
+  if (!(arguments[6].real().value_or(1) > 0)) return {};
+  // Many rows that lie far apart would fight over a few sets of the cache.
+  const bool packs = sizes[2] >= 128 && key->sizes[2] > 256;
+  auto packed = [&](const View& view) {
+    return packs && view.strides[2] != sizes[3]
+               ? builder.Copy(view, ContiguousStrides(view.sizes))
+               : view;
+  };
   AttentionStep attention{
       *query,
-      *key,
-      *value,
+      packed(*key),
+      packed(*value),
       builder.New(sizes, *StridesIn(ir::Format::kPreserve, *query)),
       std::nullopt,
       static_cast<float>(arguments[6].real().value_or(1 / std::sqrt(sizes[3]))),
@@ -116,13 +135,17 @@ Symbol PlanAttention(Builder& builder, Arguments arguments) {
     const auto whole =
         Expanded(*mask, {sizes[0], sizes[1], sizes[2], key->sizes[2]});
     if (!whole) return {};
-    attention.mask = ConvertMask(builder, *whole);
+    // What no two heads share is turned block by block, as it is used.
+    const bool is_shared = sizes[1] > 1 && whole->strides[1] == 0;
+    attention.mask =
+        mask->is_float() && !is_shared ? *whole : ConvertMask(builder, *whole);
   }
-  builder.Add({attention,
-               {query->address.buffer, key->address.buffer,
-                value->address.buffer, attention.output.address.buffer,
-                attention.mask ? attention.mask->address.buffer : -1},
-               (key->sizes[2] + sizes[3]) * simd::PanelWidth()});
+  builder.Add(
+      {attention,
+       {query->address.buffer, attention.key.address.buffer,
+        attention.value.address.buffer, attention.output.address.buffer,
+        attention.mask ? attention.mask->address.buffer : -1},
+       ((mask ? 2 : 1) * key->sizes[2] + sizes[3]) * simd::PanelWidth()});
   return attention.output;
 }
 

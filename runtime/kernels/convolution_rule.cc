@@ -15,8 +15,10 @@ Symbol PlanConvolution(Builder& builder, Arguments arguments) {
     return {};
   }
   const Dims filters = weight->view.sizes;
+  // The channels fill the vectors, so a few are better left to oneDNN.
+  constexpr int64_t kFewestGroups = 8;
   const bool is_depthwise =
-      groups > 1 && filters[0] == groups && filters[1] == 1;
+      groups >= kFewestGroups && filters[0] == groups && filters[1] == 1;
   if (!(groups == 1 || is_depthwise) ||
       input->sizes[1] != filters[1] * groups) {
     return {};

@@ -138,6 +138,9 @@ Symbol PlanLinear(Builder& builder, Arguments arguments) {
     return {};
   }
   const int64_t columns = weight->view.sizes[0], depth = weight->view.sizes[1];
+  // A panel would be nearly empty, and take many times the weight's memory.
+  if (columns < 4 && input->count() > 16'384 && weight->view.is_float())
+    return {};
   const Dims flat = {input->count() / depth, depth};
   std::optional<View> rows = Viewed(*input, flat);
   if (!rows || (rows->strides[1] != 1 && depth > 1)) {

@@ -14,21 +14,30 @@ void AddWindows(Builder& builder, const View& images, const simd::Slide& y,
   const Address input =
       builder.WithStrides(images, ChannelsLastStrides(images.sizes)).address;
   const int64_t channels = images.sizes[1], lines = images.sizes[0] * y.output;
+  // An image of one line, as a sequence is, is shared out in parts.
+  const int64_t length =
+      y.output == 1 ? std::min<int64_t>(x.output, 56) : x.output;
+  const int64_t parts = DivideUp(x.output, length);
   auto run = [=](const Memory& memory) {
     const double cycles = 0.125 * lines * x.output * channels * y.taps * x.taps;
-    ForEachTask(
-        memory.threads, lines, cycles, [&](int64_t line, int /*thread*/) {
-          const int64_t image = line / y.output;
-          const int64_t offset = image * y.output * x.output * channels;
-          const simd::Window window{
-              y, x, channels,
-              memory.floats(input) + image * y.input * x.input * channels,
-              memory.floats(ending.output) + offset};
-          if (weights == nullptr)
-            return simd::PoolMaximum(window, line % y.output);
-          simd::ConvolveDepthwise(window, line % y.output, weights,
-                                  ending.In(memory).From(offset, 0));
-        });
+    ForEachTask(memory.threads, lines * parts, cycles,
+                [&](int64_t task, int /*thread*/) {
+                  const int64_t image = task / parts / y.output,
+                                line = task / parts % y.output;
+                  const int64_t first = task % parts * length;
+                  const int64_t offset =
+                      (image * y.output * x.output + first) * channels;
+                  simd::Window window{y, x, channels,
+                                      memory.floats(input) +
+                                          image * y.input * x.input * channels,
+                                      memory.floats(ending.output) + offset};
+                  window.x.output = std::min(length, x.output - first);
+                  window.x.padding -= first * x.stride;
+                  if (weights == nullptr)
+                    return simd::PoolMaximum(window, line);
+                  simd::ConvolveDepthwise(window, line, weights,
+                                          ending.In(memory).From(offset, 0));
+                });
   };
   builder.Add(ending.MakeStep(input.buffer, run));
 }

@@ -114,14 +114,16 @@ Symbol Clamp(Builder& builder, Arguments arguments) {
       !(low->number <= high->number)) {
     return {};
   }
-  const View raised = builder.Map(kMaximum, {*self, *low});
-  if (kInPlace)
-    return Give<true>(builder, arguments, kMinimum, {raised, *high});
+  const Function last = has_high ? kMinimum : kMaximum;
+  const View before =
+      has_low && has_high ? builder.Map(kMaximum, {*self, *low}) : *self;
+  const Term& bound = has_high ? *high : *low;
+  if (kInPlace) return Give<true>(builder, arguments, last, {before, bound});
   View result =
       kIsHardtanh
           ? builder.New(self->sizes, *StridesIn(ir::Format::kPreserve, *self))
           : LikeUnary(builder, *self);
-  builder.Compute(kMinimum, result, {raised, *high});
+  builder.Compute(last, result, {before, bound});
   return result;
 }
 

@@ -22,11 +22,13 @@ bool IsOfType(const Symbol& symbol, const ir::Type& type) {
   if (const auto* items = symbol.As<Symbol::List>()) {
     return type.kind() == ir::Type::Kind::kList &&
            std::ranges::all_of(*items, [&](const Symbol& item) {
-             return IsOfType(item, type.elements()[0]);
+             const ir::Type& element = type.elements()[0];
+             return element.kind() == ir::Type::Kind::kAnyTensor ||
+                    IsOfType(item, element);
            });
   }
   const View* view = symbol.As<View>();
-  if (view && type.kind() == ir::Type::Kind::kAnyTensor) return true;
+
   return view && type.is_tensor() && view->dtype == type.dtype() &&
          view->rank() == type.rank() && type.device() == "cpu";
 }

@@ -59,6 +59,13 @@ View MeanOfRows(Builder& builder, const View& rows) {
                             static_cast<double>(rows.sizes.back())});
 }
 
+// The second round takes out the first mean's rounding error. Without it, a
+// norm would blow that error up in a row of equal numbers.
+View Centred(Builder& builder, const View& rows) {
+  const View rough = builder.Map(kSub, {rows, MeanOfRows(builder, rows)});
+  return builder.Map(kSub, {rough, MeanOfRows(builder, rough)});
+}
+
 // For rows that lie side by side, as the channels of a channels-last image do.
 std::optional<View> SumAcross(Builder& builder, const View& rows,
                               bool is_mean) {
@@ -143,10 +150,11 @@ Symbol Variance(Builder& builder, Arguments arguments) {
       rows.sizes.back() -
       (is_unbiased ? *is_unbiased : arguments[2].real().value_or(1));
   if (!(freedom > 0)) return {};
-  const View centred = builder.Map(kSub, {rows, MeanOfRows(builder, rows)});
-  const View squares =
-      builder.Reduce(kRowSum, builder.Map(kMul, {centred, centred}));
-  return WithSizes(builder, builder.Map(kDiv, {squares, freedom}),
+  const View centred = Centred(builder, rows);
+  // Dividing first keeps a sum of large squares finite.
+  const View shares =
+      builder.Map(kMul, {builder.Map(kMul, {centred, 1 / freedom}), centred});
+  return WithSizes(builder, builder.Reduce(kRowSum, shares),
                    reduction->result_sizes);
 }
 
@@ -183,8 +191,7 @@ Symbol Normalized(Builder& builder, const View& self, const Dims& shape,
       return {};
   }
   const View rows = builder.WithStrides(self, ContiguousStrides(self.sizes));
-  const View centred =
-      is_centred ? builder.Map(kSub, {rows, MeanOfRows(builder, rows)}) : rows;
+  const View centred = is_centred ? Centred(builder, rows) : rows;
   const View variance =
       MeanOfRows(builder, builder.Map(kMul, {centred, centred}));
   View result = builder.Map(
@@ -194,7 +201,7 @@ Symbol Normalized(Builder& builder, const View& self, const Dims& shape,
     if (affine[i].is_none()) continue;
     result = builder.Map(i == 0 ? kMul : kAdd, {result, *affine[i].floats()});
   }
-  return WithSizes(builder, result, result.sizes);
+  return is_centred ? WithSizes(builder, result, result.sizes) : result;
 }
 
 Symbol LayerNorm(Builder& builder, Arguments arguments) {

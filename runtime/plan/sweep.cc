@@ -217,12 +217,27 @@ class SweepCompiler {
         inner_dims.push_back(d);
       }
     }
+    if (!chain_.has_rows) AvoidShortRows(inner_dims);
     const size_t added = 2 - std::min<size_t>(inner_dims.size(), 2);
     sweep_.sizes.insert(sweep_.sizes.begin(), added, 1);
     for (Stream& stream : sweep_.streams) {
       Dims strides(added, 0);
       for (int64_t d : inner_dims) strides.push_back(stream.strides[d]);
       stream.strides = std::move(strides);
+    }
+  }
+
+  // Gathering along a longer dimension beats vectors that are mostly empty.
+  void AvoidShortRows(Dims& inner_dims) {
+    constexpr int64_t kShort = 8, kLong = 32;
+    Dims& sizes = sweep_.sizes;
+    if (sizes.empty() || sizes.back() >= kShort) return;
+    for (size_t d = sizes.size(); d-- > 0;) {
+      if (sizes[d] < kLong) continue;
+      for (Dims* dims : {&sizes, &inner_dims}) {
+        std::rotate(dims->begin() + d, dims->begin() + d + 1, dims->end());
+      }
+      return;
     }
   }
 
@@ -236,8 +251,11 @@ class SweepCompiler {
                  stream.strides[sizes.size() - 2] == 1;
         });
     sweep_.block_columns =
-        chain_.has_rows ? columns
-                        : std::min(columns, transposes ? kBlock / 16 : kBlock);
+        chain_.has_rows
+            ? columns
+            : std::min(columns,
+                       kBlock / (transposes ? std::min<int64_t>(rows, 16) : 1) /
+                           16 * 16);
     sweep_.block_rows =
         std::clamp<int64_t>(kBlock / sweep_.block_columns, 1, rows);
     sweep_.register_size =
