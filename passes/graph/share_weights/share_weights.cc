@@ -9,6 +9,19 @@
 #include "passes/manager/registry.h"
 
 namespace wick {
+namespace {
+
+// Equal weights have equal keys, and few others do.
+std::string KeyOf(const ir::Weight& weight) {
+  constexpr size_t kSampledBytes = 256;
+  std::string key = weight.type.ToString();
+  if (weight.data == nullptr) return key;
+  const absl::StatusOr<ir::HostTensor> host = weight.data->ToHost();
+  if (host.ok()) key += host->Extent().value_or("").substr(0, kSampledBytes);
+  return key;
+}
+
+}  // namespace
 
 absl::StatusOr<bool> ShareWeights(ir::Program& program) {
   if (!program.frozen) return false;
@@ -27,11 +40,11 @@ absl::StatusOr<bool> ShareWeights(ir::Program& program) {
     }
   }
   bool changed = false;
-  std::map<std::string, std::vector<std::string>> kept_by_type;
+  std::map<std::string, std::vector<std::string>> kept_by_key;
   for (ir::Node* node : uses) {
     if (apart.contains(node->name())) continue;
     const ir::Weight& weight = program.weights.at(node->name());
-    std::vector<std::string>& kept = kept_by_type[weight.type.ToString()];
+    std::vector<std::string>& kept = kept_by_key[KeyOf(weight)];
     const auto twin = std::ranges::find_if(kept, [&](const std::string& name) {
       return name == node->name() ||
              ir::HaveSameNumbers(weight, program.weights.at(name));
