@@ -1,6 +1,6 @@
-#include <set>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "python/matching_bindings.h"
 
 // A frame's code and globals have no public accessors before it starts.
@@ -65,7 +65,7 @@ class CodeLog {
   static inline _PyFrameEvalFunction next_evaluator = nullptr;
 
   PyThreadState* thread_ = nullptr;
-  std::set<std::pair<PyObject*, PyObject*>> seen_;
+  absl::flat_hash_set<std::pair<PyObject*, PyObject*>> seen_;
   py::list entries_;  // It keeps those alive.
 };
 
@@ -78,6 +78,11 @@ void BindCodeLog(py::module_& module) {
       .def("__exit__", [](CodeLog& self, const py::args&) { self.Stop(); })
       .def("entries", &CodeLog::entries)
       .def_readwrite("is_paused", &CodeLog::is_paused);
+  module.def("function_of_frame", [](py::handle frame) {
+    if (!PyFrame_Check(frame.ptr())) throw py::type_error("that is no frame");
+    return py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(
+        reinterpret_cast<PyFrameObject*>(frame.ptr())->f_frame->f_func));
+  });
 }
 
 }  // namespace wick::python

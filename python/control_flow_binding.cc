@@ -1,5 +1,6 @@
 #include "frontend/capture/control_flow.h"
 #include "frontend/capture/list_recording.h"
+#include "frontend/capture/skipped_products.h"
 #include "frontend/capture/traced_number.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/tensors.h"
@@ -180,12 +181,28 @@ void BindLists(py::module_& module) {
   });
 }
 
+void BindSkipping(py::module_& module) {
+  module.def("start_skipping_products", [](int64_t least_work,
+                                           py::object give_up) {
+    capture::StartSkippingProducts(least_work, [give_up = std::move(give_up)] {
+      const py::gil_scoped_acquire gil;
+      give_up();
+    });
+  });
+  module.def("stop_skipping_products", capture::StopSkippingProducts);
+  module.def("has_skipped_product",
+             [] { return capture::HasSkippedProduct(); });
+  module.def("set_has_skipped_product",
+             [](bool has) { capture::HasSkippedProduct() = has; });
+}
+
 }  // namespace
 
 void BindControlFlow(py::module_& module) {
   BindPaths(module);
   BindLoops(module);
   BindLists(module);
+  BindSkipping(module);
 }
 
 }  // namespace wick::python

@@ -1,8 +1,11 @@
 #include "python/snapshot_binding.h"
 
+#include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "pybind11/stl.h"
+#include "torch/csrc/autograd/python_variable.h"
 
 namespace wick::python {
 namespace {
@@ -13,30 +16,32 @@ namespace py = pybind11;
 // held. Capture asks after each path, for all that a model can reach.
 class Holdings {
  public:
-  enum class Kind { kDict, kList, kKey, kAttribute, kUnknown };
+  enum class Kind { kDict, kList, kKey, kAttribute, kSet, kUnknown };
 
-  // A dict's keys and values, a list's items, or what `name` gives in `owner`.
-  // One of the kind kUnknown is always reported.
+  // A dict's keys and values, the items of a list or a set, or what `name`
+  // gives in `owner`. One of the kind kUnknown is always reported.
   void Add(Kind kind, py::object owner, py::object name) {
     Entry& entry =
         entries_.emplace_back(kind, std::move(owner), std::move(name));
     Visit(entry, [&](PyObject* item) {
       entry.held.push_back(py::reinterpret_borrow<py::object>(item));
     });
+    entry.is_gradient_flag = IsAttribute(entry, "requires_grad") &&
+                             THPVariable_CheckExact(entry.owner.ptr());
+    stamps_.push_back(StampOf(entry));
   }
 
   // In the order of their adding.
-  std::vector<size_t> Changed() const {
+  std::vector<size_t> Changed() {
     std::vector<size_t> indices;
     for (size_t index = 0; index < entries_.size(); ++index) {
-      const Entry& entry = entries_[index];
-      bool is_same = entry.kind != Kind::kUnknown;
-      size_t count = 0;
-      Visit(entry, [&](PyObject* item) {
-        is_same &= count < entry.held.size() && entry.held[count].ptr() == item;
-        ++count;
-      });
-      if (!is_same || count != entry.held.size()) indices.push_back(index);
+      Stamp& stamp = stamps_[index];
+      if (stamp.word != nullptr && Read(stamp.word) == stamp.value) continue;
+      if (!IsSame(entries_[index])) {
+        indices.push_back(index);
+      } else if (stamp.word != nullptr) {
+        stamp.value = Read(stamp.word);
+      }
     }
     return indices;
   }
@@ -55,7 +60,66 @@ class Holdings {
     py::object owner;
     py::object name;
     std::vector<py::object> held;
+    bool is_gradient_flag = false;
   };
+
+  // While that word of an object has this value, the object holds what it held.
+  struct Stamp {
+    const void* word = nullptr;
+    uint64_t value = 0;
+  };
+
+  static uint64_t Read(const void* word) {
+    uint64_t value = 0;
+    std::memcpy(&value, word, sizeof value);
+    return value;
+  }
+
+  static PyObject* DictOf(PyObject* owner) {
+    return PyType_Check(owner) ? reinterpret_cast<PyTypeObject*>(owner)->tp_dict
+                               : owner;
+  }
+
+  // Whether it is that attribute, and no Python code stands in for it.
+  static bool IsAttribute(const Entry& entry, const char* name) {
+    if (entry.kind != Kind::kAttribute ||
+        PyUnicode_CompareWithASCIIString(entry.name.ptr(), name) != 0) {
+      return false;
+    }
+    PyObject* descriptor =
+        _PyType_Lookup(Py_TYPE(entry.owner.ptr()), entry.name.ptr());
+    return descriptor != nullptr && Py_IS_TYPE(descriptor, &PyGetSetDescr_Type);
+  }
+
+  static Stamp StampOf(const Entry& entry) {
+    PyObject* owner = entry.owner.ptr();
+    const void* word = nullptr;
+    if (entry.kind == Kind::kDict || entry.kind == Kind::kKey) {
+      word = &reinterpret_cast<PyDictObject*>(DictOf(owner))->ma_version_tag;
+    } else if (entry.kind == Kind::kSet && entry.held.empty()) {
+      word = &reinterpret_cast<PySetObject*>(owner)->used;
+    } else if (IsAttribute(entry, "__class__") &&
+               entry.held[0].is(py::type::handle_of(owner))) {
+      word = &owner->ob_type;
+    } else if (PyCell_Check(owner) && IsAttribute(entry, "cell_contents")) {
+      word = &reinterpret_cast<PyCellObject*>(owner)->ob_ref;
+    }
+    return {word, word != nullptr ? Read(word) : 0};
+  }
+
+  static bool IsSame(const Entry& entry) {
+    if (entry.is_gradient_flag) {
+      return THPVariable_Unpack(entry.owner.ptr()).requires_grad() ==
+             (entry.held[0].ptr() == Py_True);
+    }
+    bool is_same = entry.kind != Kind::kUnknown;
+    size_t count = 0;
+    Visit(entry, [&](PyObject* item) {
+      is_same &= count < entry.held.size() && entry.held[count].ptr() == item;
+      ++count;
+    });
+    return is_same && count == entry.held.size();
+  }
 
   // No method that a subclass overrides is called.
   template <typename Visitor>
@@ -70,8 +134,13 @@ class Holdings {
     } else if (entry.kind == Kind::kList) {
       for (Py_ssize_t i = 0; i < PyList_Size(owner); ++i)
         visit(PyList_GetItem(owner, i));
+    } else if (entry.kind == Kind::kSet) {
+      PyObject* item = nullptr;
+      Py_hash_t hash = 0;
+      for (Py_ssize_t at = 0; _PySet_NextEntry(owner, &at, &item, &hash) > 0;)
+        visit(item);
     } else if (entry.kind == Kind::kKey) {
-      visit(PyDict_GetItem(owner, entry.name.ptr()));
+      visit(PyDict_GetItem(DictOf(owner), entry.name.ptr()));
     } else if (entry.kind == Kind::kAttribute) {
       const auto value = py::reinterpret_steal<py::object>(
           PyObject_GenericGetAttr(owner, entry.name.ptr()));
@@ -81,6 +150,7 @@ class Holdings {
   }
 
   std::vector<Entry> entries_;
+  std::vector<Stamp> stamps_;  // Apart, so that a search reads little memory.
 };
 
 // What it holds may refer back to it, so the garbage collector must see that.

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "frontend/capture/skipped_products.h"
 #include "frontend/capture/stand_ins.h"
 #include "frontend/capture/traced_tensor.h"
 #include "ir/lists.h"
@@ -56,6 +57,7 @@ Leaf Compute(Trace& trace, ir::Primitive primitive,
   using enum ir::Primitive;
   const Leaf& first = in[0];
   if (primitive == kToList) {
+    RequireTrueNumbers();
     return {{},
             Type::List(NumberTypeOf(first.example.toTensor())),
             ir::TensorToList(first.example.toTensor())};

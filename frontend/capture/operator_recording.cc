@@ -11,6 +11,7 @@
 #include "c10/core/InferenceMode.h"
 #include "frontend/capture/journal.h"
 #include "frontend/capture/made_up_numbers.h"
+#include "frontend/capture/skipped_products.h"
 #include "frontend/capture/stand_ins.h"
 #include "frontend/capture/state_recording.h"
 #include "frontend/capture/traced_number.h"
@@ -139,6 +140,7 @@ bool AsksAboutDTypes(const ir::OperatorSchema& schema) {
 }  // namespace
 
 void RunOnExamples(const c10::OperatorHandle& op, std::vector<IValue>& stack) {
+  RequireTrueNumbers();
   const c10::impl::ExcludeDispatchKeyGuard beneath(kRecordingKey);
   for (size_t i = stack.size() - op.schema().arguments().size();
        i < stack.size(); ++i) {
@@ -356,6 +358,7 @@ IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
     return example;
   }
   if (example.isInt() || example.isDouble() || example.isBool()) {
+    RequireTrueNumbers();
     const Operand number = ir::ToConstant(example).value();
     return TracedNumber::ToIValue(
         {producer.AddResult(trace_.TypeFor(number)), number});
@@ -372,6 +375,11 @@ IValue OperatorRecording::TraceItem(ir::Node& producer, const IValue& example,
   const std::vector<ir::SizeExpr> sizes =
       SizesHandedOn(*node_, place.piece)
           .value_or(InferSizes(*node_, place, trace_.facts()));
+  // A size that no rule gives may follow from the operands' numbers.
+  if (!trace_.path()->is_supposed &&
+      !std::ranges::all_of(sizes, &ir::SizeExpr::is_known)) {
+    RequireTrueNumbers();
+  }
   ir::Value* value = producer.AddResult(
       has_true_sizes_
           ? recorder_.TypeOf(tensor, sizes)
@@ -404,8 +412,23 @@ IValue OperatorRecording::TraceList(const IValue& example) {
 
 void OperatorRecording::Compute(std::vector<IValue>& values) {
   const c10::NoGradGuard no_grad;
-  if (!trace_.path()->is_supposed)
-    return CallOnExamples(*schema_->handle, values);
+  const bool is_supposed = trace_.path()->is_supposed;
+  auto needs_no_stand_in = [&](const TensorArgument& tensor) {
+    const ir::Type& type = tensor.value->type();
+    return std::ranges::equal(
+        type.sizes(), tensor.example.sizes(), {},
+        [&](const ir::SizeExpr& size) {
+          return trace_.symbols().Evaluate(size).value_or(-1);
+        });
+  };
+  // What follows from the weights alone may go into a library's cache.
+  if (varies_ && MaySkipProduct(*node_) &&
+      (!is_supposed || std::ranges::all_of(tensors_, needs_no_stand_in)) &&
+      TrySkippingProduct(*node_, values)) {
+    recorder_.session().has_skipped_products = true;
+    return;
+  }
+  if (!is_supposed) return CallOnExamples(*schema_->handle, values);
   has_true_sizes_ = RunOnStandIns(
       *node_, trace_.symbols(), values,
       [&](const ir::Value& value, const at::Tensor& example,
@@ -425,6 +448,7 @@ IValue OperatorRecording::TraceResult(const c10::Argument& declared,
       declared.alias_info() && declared.alias_info()->isWrite();
   if (!example.isList()) return TraceItem(*node_, example, {}, is_written);
   const bool count_varies = CountVaries(*node_, trace_.facts());
+  if (count_varies) RequireTrueNumbers();
   if (count_varies && recorder_.keeps_lists_whole) return TraceList(example);
   const TypeKind element = example.toList().elementType()->kind();
   ir::Value* list = node_->AddResult(
@@ -463,9 +487,11 @@ void OperatorRecording::Run(std::vector<IValue>& stack) {
     recorder_.log().Add(*schema_, /*may_be_cached=*/!varies_,
                         node_->origin.location);
   }
+  if (!schema_->name.starts_with("aten.")) RequireTrueNumbers();
   try {
     Compute(values);
   } catch (const std::exception& error) {
+    RequireTrueNumbers();
     trace_.NoteError(ir::MessageOf(error));
     throw;
   }

@@ -30,6 +30,9 @@ struct Session {
   bool is_paused = false;
   // Whether using a value of an earlier session is a reason to refuse.
   bool refuses_leftovers = false;
+  // Whether the examples that depend on the inputs may hold other numbers than
+  // eager's would.
+  bool has_skipped_products = false;
   std::atomic<bool> used_on_another_thread = false;
   // The live traced values that depend on the inputs.
   std::atomic<int> varying_values = 0;

@@ -63,6 +63,14 @@ TracedTensor::~TracedTensor() {
   session_->tensors.erase(this);
 }
 
+const at::Tensor& TracedTensor::example() const {
+  TORCH_CHECK(
+      session_->trace != nullptr || !varies_ || !session_->has_skipped_products,
+      "this tensor was kept from a run under wick.capture, which did not "
+      "compute its numbers; call the model itself to get them");
+  return example_;
+}
+
 void TracedTensor::Retire() { key_set_ = key_set_.add(kRecordingKey); }
 
 void TracedTensor::release_resources() {

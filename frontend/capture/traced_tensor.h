@@ -31,7 +31,8 @@ class TracedTensor final : public c10::TensorImpl {
   ~TracedTensor() override;
   void release_resources() override;
 
-  const at::Tensor& example() const { return example_; }
+  // Throws if it has outlived a recording that may not have computed it.
+  const at::Tensor& example() const;
   bool varies() const { return varies_; }
   // Null if it counts as a constant in the current recording. It is used from
   // `viewer`, or else from the open path.

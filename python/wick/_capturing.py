@@ -12,6 +12,7 @@ import torch
 
 from wick import _C, _interrupts, _lazy_layers, _parallel
 from wick._check import observe
+from wick._collector import sparing_old_objects
 from wick._detours import caches
 from wick._errors import CaptureError
 from wick._example import Example
@@ -70,6 +71,7 @@ def capture_methods(
     if is_sharded and (settings.is_live or not settings.specialize):
         raise CaptureError(f"{_SHARDED}; use wick.capture, with specialize=True")
     with _interrupts.held_back(), ONE_AT_A_TIME, contextlib.ExitStack() as lasting:
+        lasting.enter_context(sparing_old_objects())
         with _as_plain_python(), _parallel.unwrapped(model):
             lasting.enter_context(_lazy_layers.initialized(model, methods))
             outcome = _record(model, methods, others, leaves, settings)

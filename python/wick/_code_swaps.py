@@ -1,13 +1,13 @@
 """Puts other code in the place of live functions' own, for a while."""
 
-import gc
 import operator
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Self
 
 from wick._code_objects import CodeMap, children, definition_sites
+from wick._live_functions import LiveFunctions
 
 # Copies of code that differ only in the code nested in them, and their originals.
 _carriers: CodeMap[CodeType] = CodeMap()
@@ -18,14 +18,6 @@ def unswapped(code: CodeType) -> CodeType:
     while (original := _carriers.get(code)) is not None:
         code = original
     return code
-
-
-def _live_functions(files: set[str]) -> list[FunctionType]:
-    return [
-        found
-        for found in gc.get_objects()
-        if type(found) is FunctionType and found.__code__.co_filename in files
-    ]
 
 
 def _nested(code: CodeType) -> Iterator[tuple[CodeType, object]]:
@@ -60,6 +52,7 @@ class CodeSwaps:
         # By the id of the code that stands in, which is the first of the pair.
         self._originals: dict[int, tuple[CodeType, CodeType]] = {}
         self._files: set[str] = set()
+        self._functions = LiveFunctions(self._files)
         # Functions to which an enclosing scope has given the same code.
         self._borrowed: weakref.WeakSet[FunctionType] = weakref.WeakSet()
 
@@ -67,7 +60,9 @@ class CodeSwaps:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for function in _live_functions(self._files) if self._files else ():
+        functions = self._functions.known() if self._files else []
+        self._functions.forget()
+        for function in functions:
             if function not in self._borrowed:
                 self._install(function, self.original_of(function.__code__))
         for table in (self._replacements, self._carriers, self._originals):
@@ -75,8 +70,15 @@ class CodeSwaps:
         self._files.clear()
         self._borrowed.clear()
 
-    def swap(self, replacements: Mapping[CodeType, CodeType]) -> None:
-        """Swaps the code of all live functions, and of those that they will define."""
+    def swap(
+        self,
+        replacements: Mapping[CodeType, CodeType],
+        holders: Iterable[FunctionType] | None = None,
+    ) -> None:
+        """Swaps the code of all live functions, and of those that they will define.
+
+        With `holders`, the heap is not searched, and other functions may be missed.
+        """
         if not replacements:
             return
         known = set(self._originals)
@@ -89,7 +91,12 @@ class CodeSwaps:
             for new, old in _counterparts(replacement, original):
                 self._originals[id(new)] = new, old
         arrivals = set(self._originals) - known
-        for function in _live_functions(self._files):
+        self._functions.follow()
+        if holders is None:
+            self._functions.search()
+        else:
+            self._functions.add(holders)
+        for function in self._functions.known():
             code = function.__code__
             if id(code) in arrivals:
                 self._borrowed.add(function)

@@ -109,6 +109,12 @@ class Locator:
         self._known: dict[tuple[int, int], tuple[Location, CodeType]] = {}
 
     def current(self) -> Location:
+        """It runs for each node, so it spares itself the generator where it can."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and (code := frame.f_code) is not self.entry:
+            if not is_plumbing(code.co_filename):
+                return self._at(code, frame.f_lasti)
+            frame = frame.f_back
         return self._choose(self._running())
 
     def of_error(self, error: BaseException) -> Location:
@@ -133,10 +139,11 @@ class Locator:
                 break
             if chosen is None and code.co_filename.startswith(_TORCH):
                 chosen = code, offset
-        if chosen is None:
-            return self.definition
+        return self.definition if chosen is None else self._at(*chosen)
+
+    def _at(self, code: CodeType, offset: int) -> Location:
         # Code is slow to hash, and that of different files can compare equal.
-        key = id(chosen[0]), chosen[1]
+        key = id(code), offset
         if key not in self._known:
-            self._known[key] = at_instruction(*chosen), chosen[0]
+            self._known[key] = at_instruction(code, offset), code
         return self._known[key][0]

@@ -38,7 +38,8 @@ def forward_of(module: torch.nn.Module) -> Callable[..., Any]:
 
 
 def is_sharded(model: torch.nn.Module) -> bool:
-    return any(isinstance(m, sum(_sharding_classes(), ())) for m in model.modules())
+    kinds = sum(_sharding_classes(), ())
+    return bool(kinds) and any(isinstance(m, kinds) for m in model.modules())
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ from wick._module_calls import add_modules, reporting_calls
 from wick._parallel import forward_of
 from wick._patches import forbidding_bool_identity, patched
 from wick._semantics import using
+from wick._skipping import skipping_products
 from wick._snapshot import roots_of
 from wick._traced_tensor import TracedTensor
 from wick._training_flags import watching_modes
@@ -137,6 +138,7 @@ def _run(
         watching_modes(method.model) as modes_read,
         watch(),
         using(RecordingSemantics(explorer)),
+        skipping_products(explorer.plan),
     ):
         result = record_calls(explorer, roots_of(method.model), calls)
     explorer.plan.count_path(
@@ -170,6 +172,7 @@ def record(
     If it changes the plan or the memory, its outcome is of no use.
     """
     plan.begin_recording()
+    plan.needs_numbers |= memory.is_active  # The next method starts from them.
     explorer = _make_explorer(method, plan, memory)
     # With gradients on, whatever turns them off is the model's own doing.
     with torch.inference_mode(False), torch.enable_grad(), seeded():
@@ -201,6 +204,8 @@ def record(
             # It may now hold casts of the weights that were made without gradients.
             torch.clear_autocast_cache()
     is_final = not plan.has_changed and not memory.is_active
-    if recorder.count_leftovers() and is_final and not plan.is_empty:
-        gc.collect()  # Exceptions and rewritten code make cycles.
+    # Exceptions and rewritten code make cycles, most of which are young.
+    for generation in (1, 2) if is_final and not plan.is_empty else ():
+        if recorder.count_leftovers():
+            gc.collect(generation)
     return Recording(program, recorder.take_log(), recorder.count_leftovers() > 0)

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._code_objects import CodeMap, with_descendants
 from wick._detours.hooks import are_twins
 from wick._detours.seeding import unrecorded_seed
 from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
@@ -27,8 +28,10 @@ from wick._traced_tensor import TracedTensor
 
 MISSING = object()
 # How `_C.Holdings` looks at a place.
-_DICT, _LIST, _KEY, _ATTRIBUTE, _UNKNOWN = range(5)
+_DICT, _LIST, _KEY, _ATTRIBUTE, _SET, _UNKNOWN = range(6)
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, range, torch.dtype}
+_SEQUENCES = (list, set, collections.deque, tuple)
+_TABLES = {dict: _DICT, collections.OrderedDict: _DICT, set: _SET}
 # Their objects belong to the process and change by themselves.
 _SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing"}
 _SERVICES |= {"threading", "_thread", "_io", "socket", "weakref"}
@@ -112,6 +115,9 @@ class _Collection(Place):
     def read(self) -> Any:
         return list(self.owner)
 
+    def watched_as(self) -> int:
+        return _SET if type(self.owner) is set else _UNKNOWN
+
     def is_untouched(self) -> bool:
         return _identical(self.owner, self.saved)
 
@@ -187,7 +193,7 @@ class _Variable(Place):
     def watched_as(self) -> int:
         if isinstance(self.owner, dict) and self.name != "__class__":
             return _KEY
-        return _UNKNOWN if isinstance(self.owner, type) else _ATTRIBUTE
+        return _KEY if isinstance(self.owner, type) else _ATTRIBUTE
 
     def is_untouched(self) -> bool:
         return self.read() is self.saved
@@ -310,11 +316,14 @@ def _saved_items(place: Place) -> Iterable[tuple[Any, Any]]:
     return enumerate(place.saved) if place.holds else ()
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+_names: CodeMap[tuple[str, ...]] = CodeMap()
+
+
+def _names_in(code: types.CodeType) -> tuple[str, ...]:
+    if (names := _names.get(code)) is None:
+        found = (name for part in with_descendants(code) for name in part.co_names)
+        names = _names[code] = tuple(dict.fromkeys(found))
+    return names
 
 
 def roots_of(model: torch.nn.Module) -> dict[str, Any]:
@@ -334,13 +343,21 @@ class Snapshot:
     def __init__(self, parent: "Snapshot | None" = None, /, **roots: Any) -> None:
         """With a `parent`, it covers all that too, and walks only what is new."""
         self._ancestors: list[Snapshot] = parent._lineage if parent else []
-        self._places: list[Place] = []
+        # Each module has a dozen empty tables. Until one of them is asked for, its
+        # label and itself stand in for its place.
+        self._slots: list[Place | tuple[str, Any]] = []
         self._holdings = _C.Holdings()
         self._first_order: int = (
-            parent._first_order + len(parent._places) if parent else 0
+            parent._first_order + len(parent._slots) if parent else 0
         )
         self._seen: dict[int, Any] = {}
         self._variables: dict[tuple[int, str], Place] = {}
+        # These two, with those of the ancestors. The latest come first.
+        self._all_seen: list[dict[int, Any]] = [self._seen]
+        self._all_variables: list[dict[tuple[int, str], Place]] = [self._variables]
+        if parent:
+            self._all_seen += parent._all_seen
+            self._all_variables += parent._all_variables
         self._pending = list(roots.items())
         # The ancestors' places that have changed since, and that it has anew.
         self._renewed: set[Place] = set(parent._renewed) if parent else set()
@@ -361,11 +378,35 @@ class Snapshot:
 
     def _walk(self) -> None:
         # Breadth first, so that a thing is named by its first and shortest path.
-        for label, value in self._pending:
-            if type(value) not in _IMMUTABLE and not self.has_seen(value):
-                self._seen[id(value)] = value
-                self._visit(label, value)
+        seen, is_first = self._seen, not self._ancestors
+        for entry in self._pending:
+            value = entry[1]
+            kind = type(value)
+            if kind in _IMMUTABLE or (
+                id(value) in seen if is_first else self.has_seen(value)
+            ):
+                continue
+            seen[id(value)] = value
+            if kind in _TABLES and not value:
+                self._slots.append(entry)
+                self._holdings.add(_TABLES[kind], value, None)
+            else:
+                self._visit(*entry)
         self._pending.clear()
+
+    def _place_at(self, index: int) -> Place:
+        slot = self._slots[index]
+        if isinstance(slot, Place):
+            return slot
+        place = (_Collection if type(slot[1]) is set else _Entries)(*slot)
+        place.saved.clear()
+        place.order = self._first_order + index
+        self._slots[index] = place
+        return place
+
+    @property
+    def _places(self) -> Iterator[Place]:
+        return map(self._place_at, range(len(self._slots)))
 
     @classmethod
     def of_model(cls, model: torch.nn.Module) -> "Snapshot":
@@ -388,13 +429,16 @@ class Snapshot:
 
     def has_seen(self, value: Any) -> bool:
         key = id(value)
-        return key in self._seen or any(key in each._seen for each in self._ancestors)
+        for seen in self._all_seen:  # noqa: SIM110 (a generator takes longer)
+            if key in seen:
+                return True
+        return False
 
     def _find_variable(self, owner: Any, name: str) -> Place | None:
         key = id(owner), name
-        for snapshot in reversed(self._lineage):
-            if key in snapshot._variables:
-                return snapshot._variables[key]
+        for variables in self._all_variables:
+            if key in variables:
+                return variables[key]
         return None
 
     def reached(self) -> list[Any]:
@@ -409,7 +453,7 @@ class Snapshot:
         return [
             place
             for snapshot in self._lineage
-            for place in map(snapshot._places.__getitem__, snapshot._holdings.changed())
+            for place in map(snapshot._place_at, snapshot._holdings.changed())
             if place not in self._renewed and not place.is_untouched()
         ]
 
@@ -457,8 +501,8 @@ class Snapshot:
             place.restore()
 
     def _add(self, place: Place) -> None:
-        place.order = self._first_order + len(self._places)
-        self._places.append(place)
+        place.order = self._first_order + len(self._slots)
+        self._slots.append(place)
         self._holdings.add(
             place.watched_as(), place.owner, getattr(place, "name", None)
         )
@@ -478,7 +522,7 @@ class Snapshot:
                 for key, item in dict.items(value)
                 if type(item) not in _IMMUTABLE
             ]
-        elif isinstance(value, list | set | collections.deque | tuple):
+        elif isinstance(value, _SEQUENCES):
             if not isinstance(value, tuple):
                 self._add(
                     (_List if isinstance(value, list) else _Collection)(label, value)
@@ -563,7 +607,7 @@ class Snapshot:
         self._pending.append((code.co_name, function.__dict__))
         defaults = function.__defaults__, function.__kwdefaults__
         self._pending.append((f"the defaults of {code.co_name}", defaults))
-        names = dict.fromkeys(_names_in(code))
+        names = _names_in(code)
         for name in names:
             self._add_variable(name, function.__globals__, name)
             module = function.__globals__.get(name)

@@ -104,6 +104,7 @@ class Explorer:
         # While a loop scouts, module calls are skimmed. This counts their questions.
         self.skipped_count: int | None = None
         self._is_skimming = False
+        self._module_path = ""
         self.node_count = 0
         self.refusal_count = 0
         self.last_obstacle = ""  # Why the latest loop was not recorded as one.
@@ -115,7 +116,7 @@ class Explorer:
         location = self._pinned or self.locator.current()
         self.node_count += 1
         if not self.plan.only_guards:
-            self._askers.note_node(location)
+            self._askers.note_node(location, self._module_path)
         return location
 
     def answer(
@@ -253,10 +254,11 @@ class Explorer:
 
     def run_module(self, path: str, call: Thunk) -> Any:
         before, self._is_skimming = self._is_skimming, self.skipped_count is not None
+        outer_path, self._module_path = self._module_path, path
         try:
             return self.run(path, call, {f"self.{path}": call})
         finally:
-            self._is_skimming = before
+            self._is_skimming, self._module_path = before, outer_path
 
     def _visit(
         self,
@@ -404,12 +406,20 @@ class Explorer:
         visit.is_exploring = True
         trails: collections.deque[Sequence[bool]] = collections.deque([()])
         endings: list[Ending] = []
+        had_skipped = _C.has_skipped_product()
         while trails and len(endings) < visit.max_paths:
             visit.trail, visit.answers = trails.popleft(), []
             visit.visits.clear()
-            endings.append(
-                self._run_path(visit, thunk, state, is_first and not endings)
-            )
+            # A run sees nothing of the others, but what follows sees them all.
+            any_has_skipped = _C.has_skipped_product()
+            _C.set_has_skipped_product(had_skipped)
+            try:
+                endings.append(
+                    self._run_path(visit, thunk, state, is_first and not endings)
+                )
+            finally:
+                if any_has_skipped:
+                    _C.set_has_skipped_product(True)
             if not endings[0].path.is_supposed and not endings[0].returns:
                 break
             for index in range(len(visit.trail), len(visit.answers))[: visit.max_paths]:

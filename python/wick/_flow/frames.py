@@ -5,6 +5,7 @@ import dis
 import functools
 import inspect
 import itertools
+import linecache
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
@@ -87,9 +88,15 @@ def _statements(tree: ast.AST, kind: Any) -> list[Any]:
 @functools.lru_cache(maxsize=4096)
 def is_in_a_while(code: CodeType, file: str, line: int) -> bool:
     """Code objects from different files can compare equal, hence `file`."""
-    return has_a_loop(code) and any(
-        code.co_firstlineno <= loop.lineno <= line <= loop.body[-1].end_lineno
-        for loop in _statements(syntax_of(file), ast.While)
+    # Parsing a long file takes a while.
+    above = linecache.getlines(file)[code.co_firstlineno - 1 : line]
+    return (
+        any("while" in text for text in above)
+        and has_a_loop(code)
+        and any(
+            code.co_firstlineno <= loop.lineno <= line <= loop.body[-1].end_lineno
+            for loop in _statements(syntax_of(file), ast.While)
+        )
     )
 
 

@@ -4,12 +4,13 @@ import dis
 import functools
 import itertools
 from collections.abc import Hashable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import NoReturn
 
+from wick import _C
 from wick._code_objects import with_descendants
 from wick._flow.rewriting import rewrite_for_capture
-from wick._locations import is_plumbing
+from wick._locations import is_plumbing, running_frames
 from wick._rewriter import CodeSwaps, NotRewritable
 from wick._semantics import current
 
@@ -39,6 +40,14 @@ def compares_variables_with_is(code: CodeType) -> bool:
         for part in with_descendants(code)
         for before, step in itertools.pairwise(dis.get_instructions(part))
     )
+
+
+def _likely_only_holder(code: CodeType) -> FunctionType | None:
+    """The running function with that code, unless its `def` may run many times."""
+    if "<" in code.co_qualname:
+        return None
+    frames = (frame for frame in running_frames() if frame.f_code is code)
+    return next(map(_C.function_of_frame, frames), None)
 
 
 class Unmergeable(Exception):
@@ -77,6 +86,8 @@ class Plan:
         # Whether to join nothing that holds a guard, so that examples can fill it in.
         self.hoists_guards = hoists_guards
         self.has_changed = False
+        self.needs_numbers = False  # Whether no product may be skipped.
+        self.recording_count = 0
         # Whether a rewritten function may test two tensors with `is`.
         self.tests_identity = False
         self._paths_left = _MAX_PATHS + _MAX_PATHS_PER_MODULE * module_count
@@ -85,6 +96,10 @@ class Plan:
         self._sites: dict[int, Site] = {}  # Keeps their ids unique.
         self._obstacles: dict[Hashable, str] = {}
         self._replacements: dict[CodeType, CodeType] = {}
+        # The functions that the replacements are for; None if they must be sought.
+        self._holders: list[FunctionType] | None = []
+        # By the id of the code: replacements that were given to one function alone.
+        self._unsought: dict[int, CodeType] = {}
         self._asking_lines: set[tuple[str, int | None]] = set()
         self._lines: frozenset[tuple[str, int | None]] = frozenset()  # As of its start.
         self._is_joined: dict[Hashable, bool] = {}
@@ -104,10 +119,13 @@ class Plan:
 
     def begin_recording(self) -> None:
         self.has_changed = False
+        self.recording_count += 1
         self._outdated_paths_left = _OUTDATED_PATHS
         if self._swaps and self._replacements:
-            self._swaps.swap(self._replacements)
-            self._replacements = {}
+            self._swaps.swap(self._replacements, self._holders)
+            if self._holders is not None:
+                self._unsought |= {id(k): v for k, v in self._replacements.items()}
+            self._replacements, self._holders = {}, []
             # The new code may no longer force the number that had a loop unrolled.
             for tag in self._unrolled_now:
                 del self._given_up[tag]
@@ -145,28 +163,41 @@ class Plan:
 
     def rewrite(self, code: CodeType) -> str:
         """Has the function rewritten for the next recording, or says why it cannot."""
+        if id(code) in self._unsought:  # It still runs, so another function has it.
+            self._replace(code, self._unsought.pop(id(code)), None)
         if self._key(code) not in self._obstacles:
             try:
                 on_locals = functools.partial(self._take_back, code)
-                self._replacements[code] = rewrite_for_capture(code, on_locals)
+                replacement = rewrite_for_capture(code, on_locals)
+                self._replace(code, replacement, _likely_only_holder(code))
                 self._obstacles[id(code)] = ""
                 self.tests_identity |= compares_variables_with_is(code)
-                self.has_changed = True
             except NotRewritable as error:
                 self._obstacles[id(code)] = (
                     f"{code.co_qualname} was left as is: {error}"
                 )
         return self._obstacles[id(code)]
 
+    def _replace(
+        self, code: CodeType, replacement: CodeType, holder: FunctionType | None
+    ) -> None:
+        self._replacements[code] = replacement
+        if holder is None:
+            self._holders = None
+        elif self._holders is not None:
+            self._holders.append(holder)
+        self.has_changed = True
+
     def _take_back(self, code: CodeType) -> NoReturn:
         if not hasattr(current(), "explorer"):
             raise RuntimeError(f"{code.co_qualname} calls locals() during a capture")
         # A copy, since swapping code for itself does nothing.
-        same = self._replacements[code] = code.replace()
+        same = code.replace()
+        self._unsought.pop(id(code), None)
+        self._replace(code, same, None)
         self._obstacles[self._key(same)] = (
             f"{code.co_qualname} was left as is: it calls locals()"
         )
-        self.has_changed = True
         raise Outdated
 
     def original_of(self, code: CodeType) -> CodeType:

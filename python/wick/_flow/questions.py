@@ -16,6 +16,8 @@ from wick._rewriter import is_rewritten
 _GO_BETWEENS = ("_tensor.py", "container.py")
 # More nodes than this from one line come from a loop that is worth recording once.
 _MANY_NODES = 1024
+# But not if they are spread over many modules: each turn then is another layer.
+_MANY_IN_ONE_MODULE = 256
 
 
 def _is_worth_rewriting(frame: FrameType) -> bool:
@@ -31,7 +33,9 @@ class Askers:
     def __init__(self, plan: Plan, entry: CodeType) -> None:
         self._plan = plan
         self._entry = entry
-        self._node_counts: collections.Counter[int] = collections.Counter()
+        self._node_counts: dict[int, int] = collections.defaultdict(int)
+        self._counts_by_module: dict[Hashable, int] = collections.defaultdict(int)
+        self._busy_lines: set[int] = set()
         self._noted: dict[Hashable, tuple[str, list[CodeType]]] = {}
         self.callers: dict[int, CodeType] = {}  # Of any function that has asked.
 
@@ -68,9 +72,16 @@ class Askers:
                 askers.append(frame.f_code)
         return max([self.rewrite(code) for code in askers])
 
-    def note_node(self, location: Location) -> None:
-        self._node_counts[id(location)] += 1
-        if self._node_counts[id(location)] == _MANY_NODES:
+    def note_node(self, location: Location, module_path: str) -> None:
+        line = id(location)
+        self._node_counts[line] += 1
+        self._counts_by_module[line, module_path] += 1
+        if (
+            self._node_counts[line] >= _MANY_NODES
+            and self._counts_by_module[line, module_path] >= _MANY_IN_ONE_MODULE
+            and line not in self._busy_lines
+        ):
+            self._busy_lines.add(line)
             for frame in model_frames(self._entry):
                 code = frame.f_code
                 if not is_plumbing(code.co_filename) and has_a_loop(code):

@@ -26,6 +26,7 @@ from wick._semantics import cells_of
 StateKeys = Callable[[str, Any], Set[Any]]
 
 _MEMBERS = ("_parameters", "_buffers", "_modules")
+_HOOK_FLAGS = ("with_kwargs", "always_called")
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
 # Nothing in them bears on a result.
 _INERT = (logging.Logger, torch.utils.hooks.RemovableHandle, types.GenericAlias)
@@ -101,6 +102,7 @@ class Description:
         self._watched: list[tuple[Any, Set[Any] | None]] = []
         self._variables: list[tuple[dict[str, Any], str]] = []
         self._can_watch = True
+        self._transparency: dict[int, bool] = {}  # By the class's id.
         self._buffers: list[tuple[Any, bytes]] = []
         self._pending: list[collections.deque[tuple[str, Any, str]]] = [
             collections.deque() for _ in range(_SHARED + 1)
@@ -305,14 +307,16 @@ class Description:
     def _visit_object(self, label: str, value: Any) -> None:
         kind = type(value)
         is_module = issubclass(kind, torch.nn.Module)
-        is_tied = not is_transparent(kind) or (is_module and self._is_specialized)
+        if (is_plain := self._transparency.get(id(kind))) is None:
+            is_plain = self._transparency[id(kind)] = is_transparent(kind)
+        is_tied = not is_plain or (is_module and self._is_specialized)
         name = self._label_of_class(kind).removeprefix("builtins.")
         self._note(label, f"a {name}", Identity(value) if is_tied else None)
         keys = self._state_keys(label, value) - {"__class__"}
         if keys and not isinstance(value, dict):
             self._can_watch &= None in keys  # Or else some of its slots are no state.
             self._watch_as_owner(label, value)
-        elif is_transparent(kind) or kind.__dictoffset__:
+        elif is_plain or kind.__dictoffset__:
             self._watch(label, value, keys)
         if issubclass(kind, dict):
             self._visit_entries(label, value, keys, _OWN)
@@ -340,6 +344,8 @@ class Description:
     def _visit_entries(
         self, label: str, table: Any, ignored: Set[Any], stage: int, name: str = "keys"
     ) -> None:
+        if type(table) is dict and not table:
+            return self._note(f"the list of {name} of {label}", "[]")
         base: Any = dict if isinstance(table, dict) else type(table)
         if isinstance(table, collections.OrderedDict):
             base = collections.OrderedDict
@@ -394,22 +400,16 @@ class Description:
 
     def _visit_hooks(self, label: str, tables: dict[str, Any], prefix: str) -> None:
         """A hook counts by its place in line, and not by its handle's id."""
-        for kind in ("pre_hooks", "hooks"):
+        for kind, words in (("pre_hooks", "pre-hooks"), ("hooks", "hooks")):
             name = f"{prefix}_forward_{kind}"
-            flags = [
-                flag
-                for flag in ("with_kwargs", "always_called")
-                if f"{name}_{flag}" in tables
-            ]
             hooks, own = tables[name], self._unique(f"{label}.{name}")
             keys = self._state_keys(own, hooks)
             self._watch(own, hooks, keys)
             kept = [(key, hook) for key, hook in hooks.items() if key not in keys]
-            words = kind.replace("_", "-")
             self._note(f"the number of forward {words} of {label}", str(len(kept)))
             for index, (key, hook) in enumerate(kept):
                 own = f"{label}.{name}[{index}]"
-                ways = [flag for flag in flags if key in tables[f"{name}_{flag}"]]
+                ways = [x for x in _HOOK_FLAGS if key in tables.get(f"{name}_{x}", ())]
                 self._note(f"the options of {own}", str(ways))
                 self._add(own, hook)
             # A program holds only whether there are any, to refuse their gradients.
@@ -417,7 +417,7 @@ class Description:
             hooks, own = tables[name], self._unique(f"{label}.{name}")
             keys = self._state_keys(own, hooks)
             self._watch(own, hooks, keys)
-            if hooks.keys() - keys:
+            if hooks and hooks.keys() - keys:
                 self._note(f"the table of backward {words} of {label}", "in use")
 
 

@@ -29,7 +29,7 @@ class Leaves:
     def __init__(self, model: torch.nn.Module, declared: Iterable[Any]) -> None:
         self.by_function: dict[types.FunctionType, Leaf] = {}
         self._tried: set[types.CodeType] = set()
-        modules = dict(model.named_modules(remove_duplicate=False))
+        modules = dict(model.named_modules(remove_duplicate=False)) if declared else {}
         for entry in declared:
             if isinstance(entry, types.ModuleType):
                 self._add_functions_of(entry)
