@@ -179,6 +179,21 @@ def test_a_later_block_may_ask_what_the_first_does_not():
     check_program(model, (torch.ones(3),), (-torch.ones(2),), (torch.zeros(4),))
 
 
+def asks_late(x):
+    if x.sum() > 0:
+        return x
+    for bound in (None, None, None, None, None, -3):
+        if bound is not None and x.min() < bound:
+            x = x * 2
+        x = x - 0.1
+    return x
+
+
+def test_a_stretch_that_has_long_been_silent_may_still_ask():
+    one = torch.ones(3)
+    check_program(module_of(asks_late), (one,), (-one,), (-9 * one,))
+
+
 def test_a_copy_of_a_function_is_rewritten_too():
     twin, code = types.FunctionType(halves.__code__, globals()), halves.__code__
     model = module_of(lambda x: halves(x) + twin(3 * x))

@@ -29,6 +29,8 @@ MAX_PATHS = 16
 _MAX_ANSWERS = 256
 _MAX_RECURSION = 8
 _MAX_SKIPPED = 10_000
+# The visits without a question, after which a stretch is not joined just in case.
+_SILENT_VISITS = 3
 _UNLIKE_ITEM = "it adds an item of another kind to a list whose length varies"
 
 
@@ -49,6 +51,7 @@ class Visit:
     keeps_one_kind: bool = False
     has_guard: bool = False
     is_skimmed: bool = False  # It runs once, with the answers of the example.
+    is_trusted: bool = False  # It might ask, but is expected not to.
     state: State | None = None  # The start of its runs, if it has several.
     max_paths: int = MAX_PATHS
     trail: Sequence[bool] = ()  # The answers that this run must begin with.
@@ -111,6 +114,9 @@ class Explorer:
         self._askers = Askers(plan, locator.entry)
         self._pinned: Location | None = None
         self._joined: set[int] = set()
+        self._is_trusted: dict[int, bool] = {}  # By tag.
+        # By the id of a site: the count of its visits, or None once one has asked.
+        self._silent_visits: dict[int, int | None] = {}
 
     def locate(self) -> Location:
         location = self._pinned or self.locator.current()
@@ -144,7 +150,9 @@ class Explorer:
             for visit in self.stack:
                 self.plan.join(visit.site)
             self.plan.has_changed = True
+            self.plan.trusts_silence &= not owner.is_trusted
             return example, obstacle
+        self._silent_visits[id(owner.site)] = None
         index = len(owner.answers)
         if index > _MAX_ANSWERS and _C.open_path().is_supposed:
             _C.refuse("it keeps asking, as a loop that never ends would", "", "")
@@ -242,6 +250,7 @@ class Explorer:
         own: Locals = NO_LOCALS,
         *,
         will_ask: bool = False,
+        may_ask: bool = False,
         must_join: bool = False,
         merge: MergeResults = _merge_results,
     ) -> Any:
@@ -249,7 +258,9 @@ class Explorer:
 
         With `must_join`, it raises Unmergeable rather than give up.
         """
-        result = self._visit(site, thunk, roots, own, will_ask, must_join, merge)
+        result = self._visit(
+            site, thunk, roots, own, will_ask, may_ask, must_join, merge
+        )
         return result.pick() if type(result) is Choice else result
 
     def run_module(self, path: str, call: Thunk) -> Any:
@@ -267,6 +278,7 @@ class Explorer:
         roots: dict[str, Any],
         own: Locals,
         will_ask: bool,
+        may_ask: bool,
         must_join: bool,
         merge: MergeResults,
     ) -> Any:
@@ -276,12 +288,28 @@ class Explorer:
                 return self._join(visit, thunk, self.take_state(roots, own), merge)
             if self._is_skimming:
                 visit.gave_up, visit.is_skimmed = None, True
-            elif visit.gave_up is None and (will_ask or self.plan.is_joined(site)):
+            elif visit.gave_up is None and (
+                will_ask
+                or self.plan.is_joined(site)
+                or (may_ask and not self._trust(visit))
+            ):
                 try:
                     return self._join(visit, thunk, self.take_state(roots, own), merge)
                 except Unmergeable as error:
                     self.give_up(visit, error)
             return thunk()
+
+    def _trust(self, visit: Visit) -> bool:
+        """Runs from one start must record alike, so each tag is decided once."""
+        if visit.tag not in self._is_trusted:
+            silent = self._silent_visits.get(id(visit.site), 0)
+            self._is_trusted[visit.tag] = (
+                self.plan.trusts_silence and (silent or 0) >= _SILENT_VISITS
+            )
+            if silent is not None:
+                self._silent_visits[id(visit.site)] = silent + 1
+        visit.is_trusted = self._is_trusted[visit.tag]
+        return visit.is_trusted
 
     def join_from(self, site: Site, thunk: Thunk, state: State) -> None:
         """As `run` with `must_join`, for a state whose start has been taken already."""

@@ -38,6 +38,7 @@ def compares_variables_with_is(code: CodeType) -> bool:
     return not is_plumbing(code.co_filename) and any(
         step.opname == "IS_OP" and before.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
         for part in with_descendants(code)
+        if dis.opmap["IS_OP"] in part.co_code[::2]
         for before, step in itertools.pairwise(dis.get_instructions(part))
     )
 
@@ -88,6 +89,8 @@ class Plan:
         self.has_changed = False
         self.needs_numbers = False  # Whether no product may be skipped.
         self.recording_count = 0
+        # Whether a stretch that has often asked nothing is taken to stay so.
+        self.trusts_silence = True
         # Whether a rewritten function may test two tensors with `is`.
         self.tests_identity = False
         self._paths_left = _MAX_PATHS + _MAX_PATHS_PER_MODULE * module_count

@@ -61,7 +61,8 @@ class RecordingSemantics(Semantics):
             lambda: truth_of(test()),
             {"test": test},
             Locals(assigned, {}),
-            will_ask=_is_supposed() or any(map(_holds_a_choice, cells.values())),
+            will_ask=any(map(_holds_a_choice, cells.values())),
+            may_ask=_is_supposed(),
             must_join=must_join,
             merge=Merger.leaf,
         )
@@ -90,7 +91,7 @@ class RecordingSemantics(Semantics):
         return self.branch(test, body, orelse, NO_LOCALS)
 
     def _stretch(self, code: Site, thunk: Thunk) -> Any:
-        return self.explorer.run(code, thunk, {"thunk": thunk}, will_ask=_is_supposed())
+        return self.explorer.run(code, thunk, {"thunk": thunk}, may_ask=_is_supposed())
 
     def and_(self, operands: Sequence[Thunk]) -> Any:
         return self._stretch(
