@@ -31,7 +31,7 @@ MISSING = object()
 _DICT, _LIST, _KEY, _ATTRIBUTE, _SET, _UNKNOWN = range(6)
 _IMMUTABLE = {type(None), bool, int, float, complex, str, bytes, range, torch.dtype}
 _SEQUENCES = (list, set, collections.deque, tuple)
-_TABLES = {dict: _DICT, collections.OrderedDict: _DICT, set: _SET}
+_TABLES: dict[type, int] = {dict: _DICT, collections.OrderedDict: _DICT, set: _SET}
 # Their objects belong to the process and change by themselves.
 _SERVICES = {"asyncio", "concurrent", "logging", "multiprocessing"}
 _SERVICES |= {"threading", "_thread", "_io", "socket", "weakref"}
