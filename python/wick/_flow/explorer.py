@@ -29,6 +29,8 @@ MAX_PATHS = 16
 _MAX_ANSWERS = 256
 _MAX_RECURSION = 8
 _MAX_SKIPPED = 10_000
+# The visits without a question, after which a stretch is not joined just in case.
+_SILENT_VISITS = 3
 _UNLIKE_ITEM = "it adds an item of another kind to a list whose length varies"
 
 
@@ -49,6 +51,7 @@ class Visit:
     keeps_one_kind: bool = False
     has_guard: bool = False
     is_skimmed: bool = False  # It runs once, with the answers of the example.
+    is_trusted: bool = False  # It might ask, but is expected not to.
     state: State | None = None  # The start of its runs, if it has several.
     max_paths: int = MAX_PATHS
     trail: Sequence[bool] = ()  # The answers that this run must begin with.
@@ -104,18 +107,22 @@ class Explorer:
         # While a loop scouts, module calls are skimmed. This counts their questions.
         self.skipped_count: int | None = None
         self._is_skimming = False
+        self._module_path = ""
         self.node_count = 0
         self.refusal_count = 0
         self.last_obstacle = ""  # Why the latest loop was not recorded as one.
         self._askers = Askers(plan, locator.entry)
         self._pinned: Location | None = None
         self._joined: set[int] = set()
+        self._is_trusted: dict[int, bool] = {}  # By tag.
+        # By the id of a site: the count of its visits, or None once one has asked.
+        self._silent_visits: dict[int, int | None] = {}
 
     def locate(self) -> Location:
         location = self._pinned or self.locator.current()
         self.node_count += 1
         if not self.plan.only_guards:
-            self._askers.note_node(location)
+            self._askers.note_node(location, self._module_path)
         return location
 
     def answer(
@@ -143,7 +150,9 @@ class Explorer:
             for visit in self.stack:
                 self.plan.join(visit.site)
             self.plan.has_changed = True
+            self.plan.trusts_silence &= not owner.is_trusted
             return example, obstacle
+        self._silent_visits[id(owner.site)] = None
         index = len(owner.answers)
         if index > _MAX_ANSWERS and _C.open_path().is_supposed:
             _C.refuse("it keeps asking, as a loop that never ends would", "", "")
@@ -241,6 +250,7 @@ class Explorer:
         own: Locals = NO_LOCALS,
         *,
         will_ask: bool = False,
+        may_ask: bool = False,
         must_join: bool = False,
         merge: MergeResults = _merge_results,
     ) -> Any:
@@ -248,15 +258,18 @@ class Explorer:
 
         With `must_join`, it raises Unmergeable rather than give up.
         """
-        result = self._visit(site, thunk, roots, own, will_ask, must_join, merge)
+        result = self._visit(
+            site, thunk, roots, own, will_ask, may_ask, must_join, merge
+        )
         return result.pick() if type(result) is Choice else result
 
     def run_module(self, path: str, call: Thunk) -> Any:
         before, self._is_skimming = self._is_skimming, self.skipped_count is not None
+        outer_path, self._module_path = self._module_path, path
         try:
             return self.run(path, call, {f"self.{path}": call})
         finally:
-            self._is_skimming = before
+            self._is_skimming, self._module_path = before, outer_path
 
     def _visit(
         self,
@@ -265,6 +278,7 @@ class Explorer:
         roots: dict[str, Any],
         own: Locals,
         will_ask: bool,
+        may_ask: bool,
         must_join: bool,
         merge: MergeResults,
     ) -> Any:
@@ -274,12 +288,28 @@ class Explorer:
                 return self._join(visit, thunk, self.take_state(roots, own), merge)
             if self._is_skimming:
                 visit.gave_up, visit.is_skimmed = None, True
-            elif visit.gave_up is None and (will_ask or self.plan.is_joined(site)):
+            elif visit.gave_up is None and (
+                will_ask
+                or self.plan.is_joined(site)
+                or (may_ask and not self._trust(visit))
+            ):
                 try:
                     return self._join(visit, thunk, self.take_state(roots, own), merge)
                 except Unmergeable as error:
                     self.give_up(visit, error)
             return thunk()
+
+    def _trust(self, visit: Visit) -> bool:
+        """Runs from one start must record alike, so each tag is decided once."""
+        if visit.tag not in self._is_trusted:
+            silent = self._silent_visits.get(id(visit.site), 0)
+            self._is_trusted[visit.tag] = (
+                self.plan.trusts_silence and (silent or 0) >= _SILENT_VISITS
+            )
+            if silent is not None:
+                self._silent_visits[id(visit.site)] = silent + 1
+        visit.is_trusted = self._is_trusted[visit.tag]
+        return visit.is_trusted
 
     def join_from(self, site: Site, thunk: Thunk, state: State) -> None:
         """As `run` with `must_join`, for a state whose start has been taken already."""
@@ -404,12 +434,20 @@ class Explorer:
         visit.is_exploring = True
         trails: collections.deque[Sequence[bool]] = collections.deque([()])
         endings: list[Ending] = []
+        had_skipped = _C.has_skipped_product()
         while trails and len(endings) < visit.max_paths:
             visit.trail, visit.answers = trails.popleft(), []
             visit.visits.clear()
-            endings.append(
-                self._run_path(visit, thunk, state, is_first and not endings)
-            )
+            # A run sees nothing of the others, but what follows sees them all.
+            any_has_skipped = _C.has_skipped_product()
+            _C.set_has_skipped_product(had_skipped)
+            try:
+                endings.append(
+                    self._run_path(visit, thunk, state, is_first and not endings)
+                )
+            finally:
+                if any_has_skipped:
+                    _C.set_has_skipped_product(True)
             if not endings[0].path.is_supposed and not endings[0].returns:
                 break
             for index in range(len(visit.trail), len(visit.answers))[: visit.max_paths]:
