@@ -21,6 +21,12 @@ SVG = "{http://www.w3.org/2000/svg}"
 net = functools.cache(picture_models.capture_net)
 
 
+@pytest.fixture(autouse=True)
+def with_a_font_cache(tmp_path_factory, monkeypatch):
+    """Graphviz complains if it has none, and a sandbox lets it write nowhere else."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
+
+
 class Picture:
     """What Graphviz makes of a DOT file: boxes by their nesting, and edges."""
 
