@@ -100,9 +100,10 @@ class Holdings {
       word = &reinterpret_cast<PySetObject*>(owner)->used;
     } else if (IsAttribute(entry, "__class__") &&
                entry.held[0].is(py::type::handle_of(owner))) {
-      word = &owner->ob_type;
+      word = static_cast<const void*>(&owner->ob_type);
     } else if (PyCell_Check(owner) && IsAttribute(entry, "cell_contents")) {
-      word = &reinterpret_cast<PyCellObject*>(owner)->ob_ref;
+      word = static_cast<const void*>(
+          &reinterpret_cast<PyCellObject*>(owner)->ob_ref);
     }
     return {word, word != nullptr ? Read(word) : 0};
   }

@@ -92,7 +92,7 @@ void ForEachBlock(int threads, int64_t count, int64_t rows, int64_t columns,
       (std::min(rows, block_rows) + (is_cached ? 0 : 8)) *
       (column_bytes / 4.0 + 8);
   const int64_t block_panels =
-      is_cached && row_blocks >= 4 * threads
+      is_cached && row_blocks / 4 >= threads
           ? panels
           : DivideUp(panels, DivideUp(panels, 1 + kTaskCycles / panel_cycles));
   const int64_t column_blocks = DivideUp(panels, block_panels);

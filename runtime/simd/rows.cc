@@ -1,6 +1,7 @@
 #include "runtime/simd/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -203,8 +204,8 @@ void ApplyOne(int64_t rows, int64_t columns, const Rows& result,
 template <int... kNumbers>
 HWY_INLINE auto Choose(Function function,
                        std::integer_sequence<int, kNumbers...> /*all*/) {
-  static constexpr decltype(&ApplyOne<kCopy>) kTable[] = {
-      &ApplyOne<static_cast<Function>(kNumbers)>...};
+  static constexpr auto kTable =
+      std::array{&ApplyOne<static_cast<Function>(kNumbers)>...};
   return kTable[static_cast<int>(function)];
 }
 

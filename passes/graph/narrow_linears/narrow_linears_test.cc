@@ -1,5 +1,6 @@
 #include "passes/graph/narrow_linears/narrow_linears.h"
 
+#include <cstring>
 #include <limits>
 
 #include "ir/support/testing.h"
@@ -19,8 +20,9 @@ std::vector<Element> NumbersOf(const ir::Program& program,
                                const std::string& weight) {
   const std::string_view bytes =
       program.weights.at(weight).data->ToHost()->storage;
-  const auto* first = reinterpret_cast<const Element*>(bytes.data());
-  return {first, first + bytes.size() / sizeof(Element)};
+  std::vector<Element> numbers(bytes.size() / sizeof(Element));
+  std::memcpy(numbers.data(), bytes.data(), bytes.size());
+  return numbers;
 }
 
 absl::StatusOr<ir::Program> Narrowed(const std::string& type,
