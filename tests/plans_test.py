@@ -143,6 +143,7 @@ def test_a_row_of_equal_numbers_has_no_spread(number):
 def test_a_variance_does_not_overflow_on_the_way():
     model, program = planned(lambda x: x.var(-1), torch.ones(2, 3))
     assert_planned_alike(program, model, torch.randn(2, 768) * 1e18)
+    assert_planned_alike(program, model, torch.full((2, 65), torch.finfo().min))
 
 
 def test_a_weight_that_is_handed_out_may_be_moved():

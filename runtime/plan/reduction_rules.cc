@@ -150,7 +150,9 @@ Symbol Variance(Builder& builder, Arguments arguments) {
       rows.sizes.back() -
       (is_unbiased ? *is_unbiased : arguments[2].real().value_or(1));
   if (!(freedom > 0)) return {};
-  const View centred = Centred(builder, rows);
+  // Measured from their largest, equal numbers have no sum to overflow.
+  const View centred = Centred(
+      builder, builder.Map(kSub, {rows, builder.Reduce(kRowMax, rows)}));
   // Dividing first keeps a sum of large squares finite.
   const View shares =
       builder.Map(kMul, {builder.Map(kMul, {centred, 1 / freedom}), centred});
