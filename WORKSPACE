@@ -8,15 +8,15 @@ conda_linters(name = "conda_linters")
 
 conda_environment(
     name = "graphviz",
-    pins = "//tools/env:graphviz.txt",
+    environment = "graphviz",
 )
 
 conda_environment(
     name = "browser",
-    pins = "//tools/env:browser.txt",
+    environment = "browser",
 )
 
 conda_environment(
     name = "wheels",
-    pins = "//tools/env:wheels.txt",
+    environment = "wheels",
 )
