@@ -1,15 +1,14 @@
 workspace(name = "wick")
 
-load("//third_party:conda.bzl", "conda_environment", "conda_libraries", "conda_linters")
+load("//:workspace.bzl", "wick_workspace")
+load("//third_party:conda.bzl", "conda_environment", "conda_linters")
+load("//third_party:cuda_runtime.bzl", "cuda_runtime")
+load("//third_party:toolchain.bzl", "pinned_toolchain")
 
-conda_libraries(name = "conda")
+# bazelw names the same compiler, and .bazelrc has its flags.
+wick_workspace(toolchain = False)
 
 conda_linters(name = "conda_linters")
-
-conda_environment(
-    name = "graphviz",
-    environment = "graphviz",
-)
 
 conda_environment(
     name = "browser",
@@ -17,6 +16,14 @@ conda_environment(
 )
 
 conda_environment(
-    name = "wheels",
-    environment = "wheels",
+    name = "packaging",
+    environment = "packaging",
+    in_releases = True,
+)
+
+cuda_runtime(name = "cuda_runtime")
+
+pinned_toolchain(
+    name = "sanitizing_clang",
+    clang = "sanitizers",
 )

@@ -9,9 +9,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "ir/diagnostic.h"
 #include "ir/gradient_operators.h"
 #include "ir/python_calls.h"
+#include "nlohmann/json.hpp"
 
 namespace wick::ir {
 namespace {
@@ -43,12 +45,14 @@ struct Entry {
   std::string_view fix;
   std::vector<Section> sections = {};
   int count = 1;
+  Category category = kBranch;
   std::set<std::string> modules = {};
 };
 
 // Equal for entries that differ only in their modules.
 std::string KeyOf(const Entry& entry) {
-  std::string key = absl::StrCat(entry.title, "\n", entry.why);
+  std::string key =
+      absl::StrCat(kSingulars[entry.category], entry.title, "\n", entry.why);
   if (const auto& location = entry.origin.location) {
     absl::StrAppend(&key, "\n", location->file, ":", location->line);
   }
@@ -183,7 +187,7 @@ class Lister {
 
   void Add(Category category, Entry entry) {
     ++counts_[category];
-    entry.title = absl::StrCat(kSingulars[category], ": ", entry.title);
+    entry.category = category;
     const ModuleCall* call = entry.origin.call;
     const auto [index, is_new] =
         indices_.try_emplace(KeyOf(entry), entries_.size());
@@ -203,7 +207,8 @@ class Lister {
 void Append(const std::vector<Entry>& entries, const std::string& indent,
             std::string& text) {
   for (const Entry& entry : entries) {
-    std::string title = entry.title;
+    std::string title =
+        absl::StrCat(kSingulars[entry.category], ": ", entry.title);
     if (entry.count > 1) {
       absl::StrAppend(&title, "  (", entry.count, " times");
       if (entry.modules.size() > 1) {
@@ -222,6 +227,29 @@ void Append(const std::vector<Entry>& entries, const std::string& indent,
       Append(section.entries, indent + "    ", text);
     }
   }
+}
+
+using Json = nlohmann::ordered_json;
+
+Json ToJson(const std::vector<Entry>& entries) {
+  Json list = Json::array();
+  for (const Entry& entry : entries) {
+    const SourceLocation* at = entry.origin.location.get();
+    Json inside = Json::object();
+    for (const Section& section : entry.sections) {
+      inside[absl::StripSuffix(section.heading, ":")] = ToJson(section.entries);
+    }
+    list.push_back({{"kind", kSingulars[entry.category]},
+                    {"what", entry.title},
+                    {"file", at ? Json(at->file) : Json()},
+                    {"line", at ? Json(at->line) : Json()},
+                    {"modules", entry.modules},
+                    {"count", entry.count},
+                    {"why", entry.why},
+                    {"fix", entry.fix},
+                    {"inside", std::move(inside)}});
+  }
+  return list;
 }
 
 std::string Summary(const Counts& counts) {
@@ -249,6 +277,23 @@ std::string Explain(const Program& program) {
     Append(entries, "", text);
   }
   return text;
+}
+
+std::string ExplainAsJson(const Program& program) {
+  Json functions = Json::array();
+  for (const auto& function : program.functions) {
+    Counts counts = {};
+    const std::vector<Entry> entries = Lister(counts).List(function->body());
+    Json totals = Json::object();
+    for (int category = 0; category < kCategoryCount; ++category) {
+      totals[kSingulars[category]] = counts[category];
+    }
+    functions.push_back({{"name", function->name()},
+                         {"counts", totals},
+                         {"entries", ToJson(entries)}});
+  }
+  const Json whole = {{"functions", functions}};
+  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace wick::ir

@@ -11,6 +11,8 @@ namespace wick::ir {
 // its source line and what to do about it. Equal entries from one line are
 // given once, with a count.
 std::string Explain(const Program& program);
+// The same as an object, with the counts and the entries of each function.
+std::string ExplainAsJson(const Program& program);
 
 }  // namespace wick::ir
 

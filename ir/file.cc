@@ -11,8 +11,10 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "ir/program_proto.h"
 #include "ir/support/files.h"
+#include "ir/support/foreign_formats.h"
 #include "ir/support/resident_pages.h"
 #include "ir/support/status_macros.h"
+#include "ir/unsafe_operators.h"
 #include "ir/verifier.h"
 
 namespace wick::ir {
@@ -25,6 +27,9 @@ constexpr std::string_view kMagic = "WICK\r\n\x1a\n";
 constexpr size_t kAlignment = 64;
 // Each level of regions is two levels of messages, and so is each of lists.
 constexpr int kMaxMessageDepth = 4 * kMaxNesting + 16;
+
+// About three million nodes.
+constexpr size_t kMaxGraphBytes = size_t{256} << 20;
 
 struct Header {
   char magic[8];
@@ -112,11 +117,15 @@ absl::Status BindWeights(const file::Program& proto,
                          std::string_view data, const LoadOptions& options,
                          Program& program) {
   std::vector<std::string_view> blocks;
+  size_t end = 0;
   for (const file::Block& block : proto.blocks()) {
     if (block.offset() % kAlignment != 0 || block.offset() > data.size() ||
         block.size() > data.size() - block.offset()) {
       return Damage("it ends before its weights do");
     }
+    // Or a small file could have the same bytes checked without end.
+    if (block.offset() < end) return Damage("its weights overlap");
+    end = block.offset() + block.size();
     blocks.push_back(data.substr(block.offset(), block.size()));
     if (options.check_weights) {
       WICK_RETURN_IF_ERROR(CheckBlock(*file, blocks.back(), block.crc32c()));
@@ -142,8 +151,11 @@ absl::StatusOr<Program> ReadBody(const std::shared_ptr<MappedFile>& file,
                                  const Header& header,
                                  const LoadOptions& options) {
   const std::string_view bytes = file->bytes();
-  if (header.graph_size > INT32_MAX ||
-      AlignUp(sizeof header + header.graph_size) > bytes.size()) {
+  if (header.graph_size > kMaxGraphBytes) {
+    return Damage(absl::StrCat("its graph claims ", header.graph_size,
+                               " bytes, and the limit is ", kMaxGraphBytes));
+  }
+  if (AlignUp(sizeof header + header.graph_size) > bytes.size()) {
     return Damage("it ends before its graph does");
   }
   const std::string_view graph = bytes.substr(sizeof header, header.graph_size);
@@ -165,14 +177,14 @@ absl::StatusOr<Program> ReadBody(const std::shared_ptr<MappedFile>& file,
   return program;
 }
 
-std::string_view GuessFormat(std::string_view bytes) {
-  if (bytes.empty()) return ": it is empty";
+std::string DescribeOtherFormat(std::string_view bytes) {
   if (bytes.starts_with("PK")) {
     return ": it is a zip archive. If it is a .pt2 file, read it with "
            "wick::LoadProgram, from frontend/pt2/load.h, and give the program "
            "to Module::Create; otherwise make a .wick file with wick.capture";
   }
-  return "";
+  const std::string_view guess = GuessFormat(bytes);
+  return guess.empty() ? "" : absl::StrCat(": ", guess);
 }
 
 }  // namespace
@@ -183,8 +195,11 @@ absl::Status Save(const Program& program, const std::string& path) {
   WICK_ASSIGN_OR_RETURN(std::vector<Block> blocks,
                         PlaceWeights(program, proto));
   std::string graph;
-  if (!proto.SerializeToString(&graph)) {
-    return absl::ResourceExhaustedError("the graph is larger than 2 GB");
+  if (proto.ByteSizeLong() > kMaxGraphBytes ||
+      !proto.SerializeToString(&graph)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the graph is larger than the ", kMaxGraphBytes,
+                     " bytes that a file may hold"));
   }
   Header header{{}, kFormatVersion, Checksum(graph), graph.size()};
   std::ranges::copy(kMagic, header.magic);
@@ -208,8 +223,8 @@ absl::StatusOr<Program> Load(const std::string& path,
   WICK_ASSIGN_OR_RETURN(auto file, MappedFile::Open(path));
   const std::string_view bytes = file->bytes();
   if (!bytes.starts_with(kMagic)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("'", path, "' is not a .wick file", GuessFormat(bytes)));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "'", path, "' is not a .wick file", DescribeOtherFormat(bytes)));
   }
   Header header = {};
   std::memcpy(&header, bytes.data(), std::min(sizeof header, bytes.size()));
@@ -220,9 +235,13 @@ absl::StatusOr<Program> Load(const std::string& path,
                      "; upgrade wick"));
   }
   absl::StatusOr<Program> program = ReadBody(file, header, options);
-  if (program.ok()) return program;
-  return Damage(
-      absl::StrCat("'", path, "' is damaged: ", program.status().message()));
+  if (!program.ok()) {
+    return Damage(
+        absl::StrCat("'", path, "' is damaged: ", program.status().message()));
+  }
+  if (!options.allow_unsafe_operators)
+    WICK_RETURN_IF_ERROR(RefuseUnsafeOperators(*program));
+  return program;
 }
 
 }  // namespace wick::ir

@@ -19,6 +19,9 @@ struct LoadOptions {
   // Passes over the weights once to compare their checksums. They take up no
   // memory afterwards. The graph's checksum is always compared.
   bool check_weights = true;
+  // Takes operators that touch files, raw memory or other processes, such as
+  // `from_file`. Only for a file that is trusted as a script would be.
+  bool allow_unsafe_operators = false;
 };
 
 // Reads a .wick file and maps its weights. Runs nothing that the file holds.

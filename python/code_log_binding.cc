@@ -4,12 +4,34 @@
 #include "python/matching_bindings.h"
 
 // A frame's code and globals have no public accessors before it starts.
+#define Py_BUILD_CORE
 #include "internal/pycore_frame.h"
+#undef Py_BUILD_CORE
+
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030E0000
+#error "wick reads the frames and the bytecode of Python 3.11 to 3.13"
+#endif
 
 namespace wick::python {
 namespace {
 
 namespace py = pybind11;
+
+PyObject* CodeOf(const _PyInterpreterFrame& frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return frame.f_executable;
+#else
+  return reinterpret_cast<PyObject*>(frame.f_code);
+#endif
+}
+
+PyObject* FunctionOf(const _PyInterpreterFrame& frame) {
+#if PY_VERSION_HEX >= 0x030C0000
+  return frame.f_funcobj;
+#else
+  return reinterpret_cast<PyObject*>(frame.f_func);
+#endif
+}
 
 // Lists the Python code that runs on this thread. It stands in for the frame
 // evaluator, since a profiling hook slows down every instruction, and would
@@ -50,8 +72,7 @@ class CodeLog {
                             int throws) {
     if (current != nullptr && current->thread_ == thread &&
         !current->is_paused && throws == 0) {
-      current->Note(reinterpret_cast<PyObject*>(frame->f_code),
-                    frame->f_globals);
+      current->Note(CodeOf(*frame), frame->f_globals);
     }
     return next_evaluator(thread, frame, throws);
   }
@@ -80,8 +101,8 @@ void BindCodeLog(py::module_& module) {
       .def_readwrite("is_paused", &CodeLog::is_paused);
   module.def("function_of_frame", [](py::handle frame) {
     if (!PyFrame_Check(frame.ptr())) throw py::type_error("that is no frame");
-    return py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(
-        reinterpret_cast<PyFrameObject*>(frame.ptr())->f_frame->f_func));
+    return py::reinterpret_borrow<py::object>(
+        FunctionOf(*reinterpret_cast<PyFrameObject*>(frame.ptr())->f_frame));
   });
 }
 

@@ -16,12 +16,15 @@ inline void Check(const absl::Status& status, const char* kind = "Error") {
   PyObject* type = nullptr;
   if (absl::IsNotFound(status)) type = PyExc_FileNotFoundError;
   if (absl::IsPermissionDenied(status)) type = PyExc_PermissionError;
+  if (absl::IsAborted(status)) kind = "GuardError";
+  if (absl::IsCancelled(status)) kind = "CancelledError";
+  if (absl::IsDeadlineExceeded(status)) kind = "DeadlineError";
   const auto errors = pybind11::module_::import("wick._errors");
   const auto raised = status.GetPayload("wick/raised_class");
-  const pybind11::object own =
-      raised ? errors.attr("input_error_like")(
-                   pybind11::bytes(std::string(*raised)))
-             : errors.attr(absl::IsAborted(status) ? "GuardError" : kind);
+  const pybind11::object own = raised
+                                   ? errors.attr("input_error_like")(
+                                         pybind11::bytes(std::string(*raised)))
+                                   : errors.attr(kind);
   const auto message =
       pybind11::reinterpret_steal<pybind11::object>(PyUnicode_DecodeUTF8(
           status.message().data(),

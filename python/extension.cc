@@ -1,5 +1,6 @@
 #include "python/analysis_binding.h"
 #include "python/bindings.h"
+#include "python/deadlines.h"
 #include "python/diversion_binding.h"
 #include "python/editor_binding.h"
 #include "python/gradient_binding.h"
@@ -13,6 +14,7 @@ PYBIND11_MODULE(_C, module) {
   // Tensors cannot be handed to Python until torch has set itself up.
   pybind11::module_::import("torch");
   wick::python::BindProgram(module);
+  wick::python::BindDeadlines(module);
   wick::python::BindAnalysis(module);
   wick::python::BindGraph(module);
   wick::python::BindEditor(module);

@@ -15,7 +15,7 @@
 #include "ir/python_calls.h"
 #include "ir/tensors.h"
 #include "ir/weight_inputs.h"
-#include "passes/manager/manager.h"
+#include "passes/manager/replay.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
 #include "python/calls.h"
@@ -101,8 +101,9 @@ class Program {
 
   Program Run(const Pipeline& pipeline,
               const std::string& dump_directory) const {
-    return Program(Unwrap(WithoutGil(
-        [&] { return RunPipeline(*program_, pipeline, {dump_directory}); })));
+    return Program(Unwrap(WithoutGil([&] {
+      return RunPipelineWithReplay(*program_, pipeline, {dump_directory});
+    })));
   }
 
  private:
@@ -331,8 +332,11 @@ void BindProgram(py::module_& module) {
         }
         return Program(std::move(copy));
       });
-  module.def("load", [](const std::string& path) {
-    auto program = WithoutGil([&] { return LoadProgram(path); });
+  module.def("load", [](const std::string& path, bool allow_unsafe_operators) {
+    auto program = WithoutGil([&] {
+      return LoadProgram(path,
+                         {.allow_unsafe_operators = allow_unsafe_operators});
+    });
     const bool is_sound = absl::IsUnimplemented(program.status());
     return Program(Unwrap(std::move(program),
                           is_sound ? "UnsupportedFileError" : "FileError"));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include "pybind11/stl.h"
@@ -76,8 +77,26 @@ class Holdings {
   }
 
   static PyObject* DictOf(PyObject* owner) {
-    return PyType_Check(owner) ? reinterpret_cast<PyTypeObject*>(owner)->tp_dict
-                               : owner;
+    if (!PyType_Check(owner)) return owner;
+    auto* type = reinterpret_cast<PyTypeObject*>(owner);
+#if PY_VERSION_HEX >= 0x030C0000
+    // The interpreter keeps those of built-in types, for as long as it lives.
+    return py::reinterpret_steal<py::object>(PyType_GetDict(type)).ptr();
+#else
+    return type->tp_dict;
+#endif
+  }
+
+  // Null if no word of the dict changes with each write.
+  static const void* VersionOf([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return nullptr;  // A write to an object's attribute may pass its dict by.
+#else
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    return &reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+#endif
   }
 
   // Whether it is that attribute, and no Python code stands in for it.
@@ -95,7 +114,7 @@ class Holdings {
     PyObject* owner = entry.owner.ptr();
     const void* word = nullptr;
     if (entry.kind == Kind::kDict || entry.kind == Kind::kKey) {
-      word = &reinterpret_cast<PyDictObject*>(DictOf(owner))->ma_version_tag;
+      word = VersionOf(DictOf(owner));
     } else if (entry.kind == Kind::kSet && entry.held.empty()) {
       word = &reinterpret_cast<PySetObject*>(owner)->used;
     } else if (IsAttribute(entry, "__class__") &&
@@ -136,10 +155,11 @@ class Holdings {
       for (Py_ssize_t i = 0; i < PyList_Size(owner); ++i)
         visit(PyList_GetItem(owner, i));
     } else if (entry.kind == Kind::kSet) {
-      PyObject* item = nullptr;
-      Py_hash_t hash = 0;
-      for (Py_ssize_t at = 0; _PySet_NextEntry(owner, &at, &item, &hash) > 0;)
-        visit(item);
+      const auto* set = reinterpret_cast<PySetObject*>(owner);
+      for (const setentry& slot : std::span(set->table, set->mask + 1)) {
+        // A removed item leaves a slot with that hash.
+        if (slot.key != nullptr && slot.hash != -1) visit(slot.key);
+      }
     } else if (entry.kind == Kind::kKey) {
       visit(PyDict_GetItem(DictOf(owner), entry.name.ptr()));
     } else if (entry.kind == Kind::kAttribute) {

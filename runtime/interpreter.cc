@@ -8,6 +8,7 @@
 #include "ir/tensors.h"
 #include "runtime/observer.h"
 #include "runtime/plans.h"
+#include "runtime/stopping.h"
 
 namespace wick::runtime {
 namespace {
@@ -48,6 +49,13 @@ void ReportStart(const Instruction& instruction, const Stack& operands,
   }
 }
 
+// A yield has no line of its own, but the loop around it has.
+const ir::Origin& PlaceOf(const ir::Node& node) {
+  const ir::Node* owner = node.parent().owner();
+  return node.origin.location || owner == nullptr ? node.origin
+                                                  : PlaceOf(*owner);
+}
+
 struct Interpreter {
   // Replaces the arguments on the stack with the results.
   template <bool kIsObserved>
@@ -71,6 +79,7 @@ struct Interpreter {
       }
       const Instruction& instruction = code.instructions[next++];
       current = instruction.node;
+      if (stop != nullptr && MayStopAt(instruction)) stop->ThrowToStop();
       stack.clear();
       for (const Source& operand : instruction.operands) {
         stack.push_back(operand.Fetch(frame));
@@ -120,6 +129,16 @@ struct Interpreter {
     }
   }
 
+  // States are written together at the end, and must not be left half done.
+  bool MayStopAt(const Instruction& instruction) {
+    using enum Instruction::Kind;
+    has_written |= instruction.kind == kWriteState;
+    if (!has_written) return instruction.kind != kReturn;
+    const ir::Node* owner = instruction.node->parent().owner();
+    return owner != nullptr && owner->kind() == ir::NodeKind::kLoop &&
+           instruction.node->kind() == ir::NodeKind::kYield;
+  }
+
   template <bool kIsObserved>
   absl::Status Call(const Instruction& call, int depth) {
     if (surroundings == nullptr) {
@@ -136,6 +155,8 @@ struct Interpreter {
   Observer* observer;
   Stack stack;
   const ir::Node* current = nullptr;
+  const StopScope* stop = StopScope::Innermost();
+  bool has_written = false;
 };
 
 }  // namespace
@@ -156,6 +177,10 @@ absl::StatusOr<Stack> Interpret(const std::vector<Code>& functions, int entry,
     WICK_RETURN_IF_ERROR(interpreter.observer == nullptr
                              ? interpreter.Run<false>(functions[entry], 0)
                              : interpreter.Run<true>(functions[entry], 0));
+  } catch (const Stop& stop) {
+    return absl::Status(stop.why.code(),
+                        ir::Diagnostic(stop.why.message(),
+                                       PlaceOf(*interpreter.current), "", ""));
   } catch (const std::exception& error) {
     const ir::Node* node = interpreter.current;
     if (node == nullptr) return absl::InternalError(ir::MessageOf(error));

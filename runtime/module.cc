@@ -17,6 +17,7 @@
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
 #include "runtime/setup.h"
+#include "runtime/stopping.h"
 
 namespace wick {
 namespace {
@@ -71,7 +72,7 @@ struct Module::Shared : runtime::Setup {
 };
 
 struct Module::State {
-  std::mutex turn;
+  std::timed_mutex turn;
   Stack values;
 };
 
@@ -83,7 +84,9 @@ Module::~Module() = default;
 
 absl::StatusOr<Module> Module::Load(const std::string& path,
                                     const ModuleOptions& options) {
-  WICK_ASSIGN_OR_RETURN(ir::Program program, ir::Load(path));
+  WICK_ASSIGN_OR_RETURN(ir::Program program,
+                        ir::Load(path, {.allow_unsafe_operators =
+                                            options.allow_unsafe_operators}));
   return Create(std::make_shared<ir::Program>(std::move(program)), options);
 }
 
@@ -167,8 +170,10 @@ absl::StatusOr<Stack> Module::CallFlat(Stack inputs,
         runtime::CheckInputs(*method, **function, shared_->devices, inputs));
     if (!program().frozen)
       WICK_RETURN_IF_ERROR(ir::VerifyWeightData(program()));
+    const runtime::StopScope stop(runtime::StopCheckFor(options));
     std::unique_lock turn(state_->turn, std::defer_lock);
-    if (!program().states.empty()) turn.lock();
+    if (!program().states.empty())
+      WICK_RETURN_IF_ERROR(runtime::TakeTurn(turn));
     const auto run = [&](Stack own) {
       shared_->BeginCall(options);
       return runtime::Interpret(shared_->functions, index, std::move(own),

@@ -1,7 +1,9 @@
 #ifndef WICK_RUNTIME_MODULE_H_
 #define WICK_RUNTIME_MODULE_H_
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +27,8 @@ struct ModuleOptions {
   // Whether results carry gradients to the parameters, while the caller's grad
   // mode is on. Those to an input that requires them are computed in any case.
   bool gradients = false;
+  // For Load; see ir::LoadOptions.
+  bool allow_unsafe_operators = false;
 };
 
 struct CallOptions {
@@ -33,6 +37,11 @@ struct CallOptions {
   // Seeds LibTorch's generator first, as `torch.manual_seed` does. All threads
   // share that generator.
   std::optional<uint64_t> seed;
+  // These two end a call between two operators, or while it waits for its turn,
+  // with kDeadlineExceeded and kCancelled. The module stays usable.
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  // The calling thread asks this very often, so it should read a flag.
+  std::function<bool()> is_cancelled;
 };
 
 // A tensor or a number that a method takes or gives.

@@ -9,6 +9,7 @@
 #include "ir/lists.h"
 #include "ir/tensors.h"
 #include "runtime/plan/threads.h"
+#include "runtime/stopping.h"
 
 namespace wick::runtime {
 namespace {
@@ -152,7 +153,11 @@ void Execute(const plan::Plan& plan, std::span<const at::Tensor> weights,
   }
   const plan::Memory memory{addresses.data(), floats + plan.arena, plan.scratch,
                             threads};
-  for (const plan::Step& step : plan.steps) step.run(memory);
+  const StopScope* stop = StopScope::Innermost();
+  for (const plan::Step& step : plan.steps) {
+    if (stop != nullptr) stop->ThrowToStop();
+    step.run(memory);
+  }
   arenas.GiveBack(std::move(arena));
   for (size_t i = 0; i < values.size(); ++i) {
     frame[plan.outputs[i].first] = std::move(values[i]);

@@ -13,6 +13,7 @@
 #include "ir/verifier.h"
 #include "runtime/code.h"
 #include "runtime/parameters.h"
+#include "runtime/stopping.h"
 
 namespace wick::runtime {
 namespace {
@@ -79,6 +80,16 @@ void Setup::BeginCall(const CallOptions& options) const {
 at::Generator Setup::generator() const {
   return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU
                                                                : device);
+}
+
+std::function<absl::Status()> StopCheckFor(const CallOptions& options) {
+  if (!options.deadline && !options.is_cancelled) return nullptr;
+  return [&options] {
+    if (options.is_cancelled && options.is_cancelled()) return Cancelled();
+    const bool is_late = options.deadline &&
+                         std::chrono::steady_clock::now() >= *options.deadline;
+    return is_late ? PastDeadline() : absl::OkStatus();
+  };
 }
 
 absl::StatusOr<const ir::Method*> FindMethod(const ir::Program& program,

@@ -1,6 +1,7 @@
 #ifndef WICK_RUNTIME_SETUP_H_
 #define WICK_RUNTIME_SETUP_H_
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -31,6 +32,9 @@ struct Setup {
   int threads = 0;
   bool gradients = false;
 };
+
+// For a StopScope, which `options` must outlive.
+std::function<absl::Status()> StopCheckFor(const CallOptions& options);
 
 // An empty name means the first method.
 absl::StatusOr<const ir::Method*> FindMethod(const ir::Program& program,

@@ -75,6 +75,11 @@ struct Archive::Cursor {
 
 namespace {
 
+constexpr zip_int64_t kMaxMembers = 1'000'000;
+constexpr uint64_t kMaxJsonBytes = uint64_t{1} << 30;
+// No data shrinks by more than this under deflate.
+constexpr uint64_t kMaxRatio = 1032;
+
 // Reads `size` bytes and the end of the member, at which libzip compares the
 // checksum. A `buffer` that is too small for them is used over and over.
 bool ReadToEnd(zip_file_t* member, size_t size, char* buffer, size_t capacity) {
@@ -117,7 +122,18 @@ absl::StatusOr<Archive> Archive::Open(std::shared_ptr<MappedFile> file) {
   }
   archive.zip_ = {opened, zip_discard};
   const zip_int64_t count = zip_get_num_entries(opened, 0);
+  if (count > kMaxMembers) {
+    return Refused("it has ", count, " members, and the limit is ",
+                   kMaxMembers);
+  }
+  uint64_t room = archive.cursor_->file->bytes().size() * kMaxRatio;
   for (zip_int64_t index = 0; index < count; ++index) {
+    zip_stat_t stat;
+    if (zip_stat_index(opened, index, 0, &stat) != 0 || stat.size > room) {
+      return Damaged("its members claim more than ", kMaxRatio,
+                     " times its size");
+    }
+    room -= stat.size;
     const char* raw = zip_get_name(opened, index, 0);
     std::string name = raw ? raw : "";
     std::ranges::replace(name, '\\', '/');
@@ -141,6 +157,10 @@ absl::StatusOr<Bytes> Archive::Read(const std::string& name, size_t alignment,
   Member member = open();
   if (!member || zip_stat_index(zip_.get(), index->second, 0, &stat) != 0) {
     return Unreadable(name, zip_get_error(zip_.get()));
+  }
+  if (name.ends_with(".json") && stat.size > kMaxJsonBytes) {
+    return Refused("its member '", name, "' has ", stat.size,
+                   " bytes, and the limit is ", kMaxJsonBytes);
   }
   const absl::Cleanup evict = [&] { cursor_->Evict(); };
   const std::string_view whole = cursor_->file->bytes();

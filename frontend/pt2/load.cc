@@ -13,6 +13,7 @@
 #include "frontend/pt2/weights.h"
 #include "ir/support/files.h"
 #include "ir/support/status_macros.h"
+#include "ir/unsafe_operators.h"
 
 namespace wick {
 namespace pt2 {
@@ -58,7 +59,11 @@ absl::StatusOr<ir::Program> LoadProgram(const std::string& path,
                         MappedFile::Open(path));
   if (!file->bytes().starts_with("PK")) return ir::Load(path, options);
   absl::StatusOr<ir::Program> program = pt2::Import(std::move(file), options);
-  if (program.ok()) return program;
+  if (program.ok()) {
+    if (!options.allow_unsafe_operators)
+      WICK_RETURN_IF_ERROR(ir::RefuseUnsafeOperators(*program));
+    return program;
+  }
   const absl::Status& error = program.status();
   return absl::Status(error.code(), absl::StrCat("'", path, "' ",
                                                  absl::IsDataLoss(error)

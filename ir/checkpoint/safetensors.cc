@@ -6,16 +6,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/checkpoint/numbers.h"
+#include "ir/support/foreign_formats.h"
 #include "ir/support/status_macros.h"
 #include "nlohmann/json.hpp"
 
 namespace wick::ir {
 namespace {
 
-using Json = nlohmann::ordered_json;
+// The ordered kind takes quadratic time, and copies deep values recursively.
+using Json = nlohmann::json;
 using Row = std::pair<std::string_view, DType>;
 
 constexpr const char* kMetadata = "__metadata__";
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr Row kDTypes[] = {
     {"BOOL", DType::kBool},      {"U8", DType::kU8},
     {"U16", DType::kU16},        {"U32", DType::kU32},
@@ -74,27 +77,22 @@ absl::StatusOr<StoredTensor> ParseEntry(const std::string& name,
 // The format has no checksum, so this is all that shows bytes put in between.
 absl::Status CheckCover(const std::vector<StoredTensor>& tensors,
                         std::string_view data) {
-  std::vector<std::pair<size_t, size_t>> ranges;
-  ranges.reserve(tensors.size());
-  for (const StoredTensor& tensor : tensors)
-    ranges.emplace_back(tensor.bytes.data() - data.data(), tensor.bytes.size());
-  std::ranges::sort(ranges);
   size_t end = 0;
-  for (const auto& [begin, size] : ranges) {
-    if (begin != end) return Damage("its tensors overlap or leave a gap");
-    end += size;
+  for (const StoredTensor& tensor : tensors) {
+    if (tensor.bytes.data() != data.data() + end)
+      return Damage("its tensors overlap or leave a gap");
+    end += tensor.bytes.size();
   }
   if (end == data.size()) return absl::OkStatus();
   return Damage("it is longer than its tensors, by ", data.size() - end,
                 " bytes");
 }
 
-std::string_view GuessFormat(std::string_view file) {
-  if (file.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; run `git lfs pull`";
+std::string_view DescribeOtherFormat(std::string_view file) {
   if (file.starts_with("PK\x03\x04"))
     return "it is a zip archive, as torch.save writes; read it with torch.load";
-  return "it has no whole header";
+  const std::string_view guess = GuessFormat(file);
+  return guess.empty() ? "it has no whole header" : guess;
 }
 
 }  // namespace
@@ -104,7 +102,10 @@ absl::StatusOr<std::vector<StoredTensor>> ParseSafetensors(
   uint64_t size = 0;
   if (file.size() > sizeof size) std::memcpy(&size, file.data(), sizeof size);
   if (size == 0 || size > file.size() - sizeof size)
-    return Damage(GuessFormat(file));
+    return Damage(DescribeOtherFormat(file));
+  if (size > kMaxHeaderBytes)
+    return Damage("its header has ", size, " bytes, and the limit is ",
+                  kMaxHeaderBytes);
   const std::string_view data = file.substr(sizeof size + size);
   std::vector<StoredTensor> tensors;
   try {
@@ -117,6 +118,9 @@ absl::StatusOr<std::vector<StoredTensor>> ParseSafetensors(
   } catch (const Json::exception& error) {
     return Damage("its header is malformed: ", error.what());
   }
+  std::ranges::stable_sort(tensors, {}, [](const StoredTensor& tensor) {
+    return std::pair(tensor.bytes.data(), tensor.bytes.size());
+  });
   WICK_RETURN_IF_ERROR(CheckCover(tensors, data));
   return tensors;
 }
@@ -148,16 +152,15 @@ absl::StatusOr<std::string> SafetensorsHeader(
 
 absl::StatusOr<ShardIndex> ParseShardIndex(std::string_view text) {
   try {
-    // The ordered kind takes quadratic time, and an index can be long.
-    return nlohmann::json::parse(text).at("weight_map").get<ShardIndex>();
+    return Json::parse(text).at("weight_map").get<ShardIndex>();
   } catch (const Json::exception& error) {
     return Damage(error.what());
   }
 }
 
 std::string ShardIndexText(const ShardIndex& index, int64_t total_bytes) {
-  const nlohmann::json whole = {{"metadata", {{"total_size", total_bytes}}},
-                                {"weight_map", index}};
+  const Json whole = {{"metadata", {{"total_size", total_bytes}}},
+                      {"weight_map", index}};
   return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -34,6 +34,20 @@ absl::Status WriteAll(int descriptor, std::string_view bytes,
   return absl::OkStatus();
 }
 
+constexpr const char* kDescriptors = "/proc/self/fd/";
+
+// Negative where the system cannot do that, or could not name the file later.
+int OpenNameless(const std::string& folder) {
+  if (access(kDescriptors, X_OK) != 0) return -1;
+  return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+}
+
+bool GiveName(int descriptor, const std::string& name) {
+  unlink(name.c_str());
+  return linkat(AT_FDCWD, absl::StrCat(kDescriptors, descriptor).c_str(),
+                AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
@@ -61,15 +75,23 @@ absl::Status WriteFileAtomically(
   // Renaming over a device or a pipe would replace it, not write to it.
   const bool in_place = exists && !S_ISREG(old.st_mode);
   std::error_code error;
-  std::string target = std::filesystem::canonical(path, error).string();
+  std::filesystem::path target = std::filesystem::canonical(path, error);
   if (error || in_place) target = path;
+  const std::filesystem::path folder =
+      (std::filesystem::path(".") / target).parent_path();
 
   static std::atomic<int> count = 0;
   const std::string partial =
-      in_place ? path
-               : absl::StrCat(target, ".", getpid(), ".", count++, ".partial");
-  int descriptor =
-      open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+      in_place
+          ? target
+          : folder / absl::StrCat(".wick.", getpid(), ".", count++, ".partial");
+  // Until it is whole the file has no name, so a kill leaves nothing behind.
+  int descriptor = in_place ? -1 : OpenNameless(folder);
+  const bool is_nameless = descriptor >= 0;
+  if (!is_nameless) {
+    descriptor =
+        open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  }
   if (descriptor < 0) return SystemError("write", path);
   absl::Cleanup cleaner = [&] {
     close(descriptor);
@@ -80,7 +102,9 @@ absl::Status WriteFileAtomically(
   }));
   if (in_place) return absl::OkStatus();
   if (exists) fchmod(descriptor, old.st_mode & 0777);
-  if (fsync(descriptor) != 0 || rename(partial.c_str(), target.c_str()) != 0) {
+  if (fsync(descriptor) != 0 ||
+      (is_nameless && !GiveName(descriptor, partial)) ||
+      rename(partial.c_str(), target.c_str()) != 0) {
     return SystemError("write", path);
   }
   return absl::OkStatus();

@@ -13,6 +13,7 @@
 #include "ir/support/files.h"
 #include "ir/syntax/tree.h"
 #include "ir/verifier.h"
+#include "passes/manager/failed_pass.h"
 
 namespace wick {
 namespace {
@@ -31,7 +32,9 @@ class Manager {
     WICK_RETURN_IF_ERROR(CheckKinds(pipeline));
     WICK_RETURN_IF_ERROR(Dump("input"));
     Changers changers;
-    return Run(pipeline, changers);
+    absl::Status status = Run(pipeline, changers);
+    status.SetPayload(kFailedPass, absl::Cord());
+    return status;
   }
 
  private:
@@ -81,11 +84,20 @@ class Manager {
         print_());
   }
 
+  absl::StatusOr<bool> Apply(const Pipeline& step) {
+    try {
+      return std::get<RegisteredPass::Function<Subject>>(step.pass->run)(
+          subject_, step.options.get());
+    } catch (const std::exception& error) {
+      const std::string_view message = error.what();
+      return absl::InternalError(
+          message.substr(0, message.find("\nException raised from")));
+    }
+  }
+
   absl::Status RunPass(const Pipeline& step, Changers& changers) {
     const auto start = std::chrono::steady_clock::now();
-    const absl::StatusOr<bool> changed =
-        std::get<RegisteredPass::Function<Subject>>(step.pass->run)(
-            subject_, step.options.get());
+    const absl::StatusOr<bool> changed = Apply(step);
     const std::chrono::duration<double> time =
         std::chrono::steady_clock::now() - start;
     if (!changed.ok()) {

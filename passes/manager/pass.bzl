@@ -1,7 +1,7 @@
 """What the macros for graph passes and source passes share."""
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
-load("//third_party:proto.bzl", "proto_cc_library")
+load(":options.bzl", "pass_options")
 
 def declare_pass(name, has_options, deps, test_deps, parts = []):
     """The public library NAME from NAME.h and NAME.cc, and a test from NAME_test.cc.
@@ -14,12 +14,7 @@ def declare_pass(name, has_options, deps, test_deps, parts = []):
       parts: The stems of its private headers and their sources.
     """
     if has_options:
-        proto_cc_library(
-            name = "options",
-            src = name + ".proto",
-            imports = [Label("//passes/manager:pipeline.proto")],
-            deps = [Label("//passes/manager:pipeline_cc_proto")],
-        )
+        pass_options(name = "options", src = name + ".proto")
         deps = deps + [":options"]
     cc_library(
         name = name,

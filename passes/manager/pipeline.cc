@@ -1,5 +1,6 @@
 #include "passes/manager/pipeline.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <utility>
@@ -25,6 +26,9 @@ namespace pb = google::protobuf;
 using Places = pb::TextFormat::ParseInfoTree;
 
 constexpr int kMaxTextDepth = 64;
+// With each definition written out wherever it is used.
+constexpr int kMaxSteps = 100'000;
+constexpr int kMaxStepDepth = 200;
 
 template <typename Map>
 void AppendKeys(const Map& map, std::vector<std::string>& keys) {
@@ -148,6 +152,15 @@ Pipeline OnePass(const std::string& name, const RegisteredPass& pass,
   return step;
 }
 
+// Adds its steps to `count`, and returns how deep they nest.
+int Measure(const Pipeline& pipeline, int& count) {
+  int depth = 0;
+  for (const Pipeline& step : pipeline.steps)
+    depth = std::max(depth, Measure(step, count));
+  ++count;
+  return depth + 1;
+}
+
 class Resolver {
  public:
   Resolver(std::string_view source, const AddedOptions& added)
@@ -223,7 +236,14 @@ class Resolver {
     }
     if (step.has_pipeline()) {
       const std::string& name = step.pipeline();
-      if (defined_.contains(name)) return defined_.at(name);
+      if (defined_.contains(name)) {
+        const int depth = Measure(defined_.at(name), copied_steps_);
+        if (depth <= kMaxStepDepth && copied_steps_ <= kMaxSteps)
+          return defined_.at(name);
+        return error("pipeline", "written out, the definitions have more than ",
+                     kMaxSteps, " steps, or nest more than ", kMaxStepDepth,
+                     " deep");
+      }
       if (RegisteredPipelines().contains(name)) return Pipeline::Resolve(name);
       AppendKeys(defined_, known);
       AppendKeys(RegisteredPipelines(), known);
@@ -265,14 +285,16 @@ class Resolver {
   std::string_view source_;
   const AddedOptions& added_;
   std::map<std::string, Pipeline> defined_;
+  int copied_steps_ = 0;
 };
 
 std::string DescribeOptions(const pb::Message& defaults) {
   const pb::Descriptor& type = *defaults.GetDescriptor();
   std::string text;
   for (int i = 0; i < type.field_count(); ++i) {
-    std::string value = "[]";
-    if (!type.field(i)->is_repeated()) {
+    // Left out, such an option need not act as 0 or false does.
+    std::string value = type.field(i)->is_repeated() ? "[]" : "...";
+    if (type.field(i)->has_default_value()) {
       pb::TextFormat::PrintFieldValueToString(defaults, type.field(i), -1,
                                               &value);
     }

@@ -5,14 +5,20 @@ program.run_passes("optimize").save("model.wick")
 wick.load("model.wick")(*args, **kwargs)
 """
 
-from wick import graph
+from wick._native import VERSION as __version__  # First: it checks torch's version.
+
+# isort: split
+from wick import _forks, graph
 from wick._analysis import Report, diff
 from wick._autowrap.scope import autowrap
 from wick._capture import capture
 from wick._compile import Compiled, compile
+from wick._deadline import Deadline
 from wick._dynamo_backend import register_if_too_late as _register_backend
 from wick._errors import (
+    CancelledError,
     CaptureError,
+    DeadlineError,
     EditError,
     Error,
     FileError,
@@ -39,8 +45,11 @@ from wick._weights.meta_parameters import parameters_on_meta
 __all__ = [
     "GPTQ",
     "CalibrationPiece",
+    "CancelledError",
     "CaptureError",
     "Compiled",
+    "Deadline",
+    "DeadlineError",
     "EditError",
     "Error",
     "FileError",
@@ -56,6 +65,7 @@ __all__ = [
     "Report",
     "RoundToNearest",
     "SourceError",
+    "__version__",
     "autowrap",
     "calibrate",
     "capture",
@@ -74,3 +84,4 @@ __all__ = [
 ]
 
 _register_backend()
+_forks.release_pool_before_each()

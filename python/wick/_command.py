@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib.util
 import json
+import os
 import pathlib
 import sys
 import traceback
@@ -13,6 +14,7 @@ import torch
 
 import wick
 from wick._pretrained import Source, load_pretrained
+from wick._progress import is_terminal
 from wick._transformers.models import is_pretrained
 
 
@@ -71,6 +73,8 @@ def _parse_scalar(entry: str) -> tuple[str, Any]:
 
 
 def _capture(options: argparse.Namespace) -> None:
+    if options.threads:
+        torch.set_num_threads(options.threads)
     args, kwargs = _read_example(options.input)
     file, colon, function = options.source.rpartition(":")
     if colon:
@@ -105,11 +109,17 @@ def main() -> int:
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--arg", action="append", default=[])
     parser.add_argument("--pipeline")
+    parser.add_argument("--threads", type=int)
     parser.add_argument("--no-weights", action="store_true")
     try:
         _capture(parser.parse_args())
     except (wick.Error, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        has_colour = is_terminal() and not os.environ.get("NO_COLOR")
+        print(
+            "\x1b[1;31merror:\x1b[0m" if has_colour else "error:",
+            error,
+            file=sys.stderr,
+        )
     except Exception:
         traceback.print_exc()  # From the user's own code, so its lines matter.
     else:

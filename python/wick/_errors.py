@@ -29,6 +29,18 @@ class InputError(Error, TypeError, ValueError):
     __module__ = "wick"
 
 
+class CancelledError(Error):
+    """A call has been ended by `Deadline.cancel`."""
+
+    __module__ = "wick"
+
+
+class DeadlineError(Error, TimeoutError):
+    """A call has been ended because its `Deadline` has passed."""
+
+    __module__ = "wick"
+
+
 class PipelineError(Error, ValueError):
     """A pipeline is malformed, or names an unknown pass or option."""
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from wick import _C, _analysis, _passes, _weight_inputs
+from wick import _C, _analysis, _copies, _notebook, _passes, _progress, _weight_inputs
 from wick._errors import FileError, InputError
 from wick._fx.graph_module import to_graph_module
 from wick._fx.subject import Subject
@@ -309,12 +309,13 @@ class Program:
                 `.txtpb` file, or a pipeline's text.
             dump_dir: A folder that gets the program's text after each change.
         """
-        derived = _passes.run_pipeline(
-            self,
-            os.fsencode(pipeline),
-            isinstance(pipeline, os.PathLike),
-            os.fsencode(dump_dir or ""),
-        )
+        with _progress.showing("running passes"):
+            derived = _passes.run_pipeline(
+                self,
+                os.fsencode(pipeline),
+                isinstance(pipeline, os.PathLike),
+                os.fsencode(dump_dir or ""),
+            )
         native = derived._native
         is_tied = isinstance(self._origin, Origin)
         if is_tied and _copies_weights(native) and not _copies_weights(self._native):
@@ -429,7 +430,10 @@ class Program:
             seed: Seeds the random operators.
             options: The analysis's own, such as `sizes={"x": (1, 3, 224, 224)}`.
         """
-        return _analysis.analyze(self, analysis, args, kwargs, batches, seed, options)
+        with _progress.showing("analyzing"):
+            return _analysis.analyze(
+                self, analysis, args, kwargs, batches, seed, options
+            )
 
     def explain(self) -> str:
         """Lists each branch, loop, guard, raise and Python call, with its line."""
@@ -458,7 +462,72 @@ class Program:
         return self._native.text().decode(errors="replace")
 
     def __repr__(self) -> str:
-        return f"<wick.Program ({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
+        return f"<wick.Program ({_in_short(self.inputs)}) -> {_in_short(self.outputs)}>"
+
+    def _repr_mimebundle_(
+        self, include: Any = None, exclude: Any = None
+    ) -> dict[str, str]:
+        return _notebook.bundle(self._native)
+
+    def __copy__(self) -> "Program":
+        """It shares the weights, and goes on from a copy of the present state."""
+        twin = (
+            self.new_instance()
+            if _C.is_bound(self._native)
+            else self._derive(self._native)
+        )
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+        """It has weights of its own, unless they are optimized, and so never change."""
+        if self._native.is_frozen():
+            return self.__copy__()
+        twin = _restore(_copies.to_bytes(self._native), self._classes, self._named)
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = (
+            _copies.to_bytes(self._native),
+            self._classes,
+            _copies.for_pickle(self._named),
+        )
+        return _restore, parts, self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._native.get_state() if _C.is_bound(self._native) else {}
+        return {
+            "state": _copy_without_graph(state),
+            "pass_results": dict(self.pass_results),
+        }
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        self.pass_results = stored["pass_results"]
+        if stored["state"]:
+            self._native.set_state(stored["state"])
+
+
+def _in_short(paths: Iterable[str]) -> str:
+    names = list(paths)
+    return ", ".join(
+        names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more"]
+    )
+
+
+def _origin_in_file(native: _C.Program) -> FileOrigin | str:
+    keys, structure = native.weight_inputs(), native.metadata().get(STRUCTURE)
+    if not structure:
+        return _FROM_A_FILE
+    return FileOrigin(structure, [own[0] for own in keys or ()])
+
+
+def _restore(
+    contents: bytes, classes: dict[str, type], named: dict[str, Any]
+) -> Program:
+    """Pickles name this function."""
+    native = _copies.from_bytes(contents)
+    return Program(native, classes, named, _origin_in_file(native))
 
 
 def _altered_by(native: _C.Program) -> list[str]:
@@ -498,17 +567,21 @@ class Method:
 
     @property
     def inputs(self) -> dict[str, str]:
+        """The type of each tensor and number that it takes, by path."""
         return self._program._native.inputs(self._name)
 
     @property
     def outputs(self) -> dict[str, str]:
+        """The type of each tensor and number that it returns, by path."""
         return self._program._native.outputs(self._name)
 
     def __repr__(self) -> str:
-        return f"<{self._name}({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
+        return f"<{self._name}({_in_short(self.inputs)}) -> {_in_short(self.outputs)}>"
 
 
-def load(path: StrPath, *, allow_python: bool = False) -> Program:
+def load(
+    path: StrPath, *, allow_python: bool = False, allow_unsafe_operators: bool = False
+) -> Program:
     """Reads a `.wick` file, or a `.pt2` file from `torch.export.save`.
 
     This imports nothing, and runs nothing from the file.
@@ -517,14 +590,15 @@ def load(path: StrPath, *, allow_python: bool = False) -> Program:
         path: The file.
         allow_python: Whether the program may call back into Python. Calling it can
             then run any function that is imported, so the file must be trusted.
+        allow_unsafe_operators: Whether it may use operators that touch files, raw
+            memory or other processes, such as `from_file`. That too takes trust.
     """
-    native = _C.load(os.fsencode(path))
+    native = _C.load(os.fsencode(path), allow_unsafe_operators)
     try:
         named = files.find_objects(native, allow_python)
-        keys, structure = native.weight_inputs(), native.metadata().get(STRUCTURE)
-        origin = structure and FileOrigin(structure, [own[0] for own in keys or ()])
+        origin = _origin_in_file(native)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise FileError(f"'{os.fspath(path)}' is malformed: {error!r}") from None
     if _C.is_bound(native):
         native.prepare()  # So that a missing operator is named now.
-    return Program(native, {}, named, origin or _FROM_A_FILE)
+    return Program(native, {}, named, origin)

@@ -15,6 +15,7 @@
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
 #include "runtime/setup.h"
+#include "runtime/stopping.h"
 #include "runtime/tree/boundary_checks.h"
 #include "runtime/tree/site_modes.h"
 #include "runtime/tree/write_watch.h"
@@ -66,8 +67,9 @@ class Run final : public runtime::Surroundings {
         shared_.layout.program->functions[function]->body().arguments();
     for (size_t i = 0; i < inputs.size(); ++i)
       Guess(arguments[i]->type(), inputs[i]);
+    const runtime::StopScope stop(runtime::StopCheckFor(options));
     std::unique_lock turn(engine_.turn_, std::defer_lock);
-    if (!engine_.states_.empty()) turn.lock();
+    if (!engine_.states_.empty()) WICK_RETURN_IF_ERROR(runtime::TakeTurn(turn));
     WICK_ASSIGN_OR_RETURN(
         Stack results,
         shared_.modes[function].Run(

@@ -91,7 +91,7 @@ class Engine {
   mutable std::mutex weights_mutex_;
   runtime::Stack weights_;  // By attribute.
   // An interceptor may come back here on the thread of its call.
-  mutable std::recursive_mutex turn_;
+  mutable std::recursive_timed_mutex turn_;
   runtime::Stack states_;
 };
 

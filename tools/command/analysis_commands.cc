@@ -11,6 +11,7 @@
 #include "passes/analysis/examples.h"
 #include "passes/analysis/registry.h"
 #include "tools/command/call_inputs.h"
+#include "tools/command/terminal.h"
 
 namespace wick::command {
 namespace {
@@ -84,7 +85,7 @@ absl::Status Show(const Report& report, const ReportFlags& flags) {
 absl::StatusOr<ir::Program> LoadForDiff(const std::string& path,
                                         const CallFlags& call) {
   WICK_ASSIGN_OR_RETURN(ir::Program program,
-                        LoadWithWeights(path, {.libraries = call.libraries}));
+                        LoadWithWeights(path, {.load = call.load}));
   if (ir::RequireBound(program).ok()) return program;
   return LoadWithWeights(path, call);
 }
@@ -140,7 +141,7 @@ int Diff(const CallFlags& call, const DiffFlags& flags) {
     agree = absl::InvalidArgumentError(ir::MessageOf(error));
   }
   if (agree.ok()) return *agree ? 0 : 1;
-  std::cerr << "error: " << agree.status().message() << "\n";
+  PrintError(agree.status().message());
   return 2;
 }
 

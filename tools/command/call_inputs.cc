@@ -7,14 +7,12 @@
 #include "ATen/ops/scalar_tensor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "frontend/pt2/load.h"
 #include "ir/checkpoint/binding.h"
 #include "ir/lists.h"
 #include "ir/support/spelling.h"
 #include "ir/support/status_macros.h"
 #include "ir/tensors.h"
 #include "ir/weight_inputs.h"
-#include "tools/command/libraries.h"
 #include "tools/command/list_inputs.h"
 #include "tools/command/tensor_files.h"
 
@@ -257,8 +255,7 @@ absl::StatusOr<std::vector<c10::IValue>> GatherInputs(
 
 absl::StatusOr<ir::Program> LoadWithWeights(const std::string& path,
                                             const CallFlags& flags) {
-  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
-  WICK_ASSIGN_OR_RETURN(ir::Program program, LoadProgram(path));
+  WICK_ASSIGN_OR_RETURN(ir::Program program, Load(path, flags.load));
   if (!flags.weights.empty() && !ir::TakesWeights(program))
     WICK_RETURN_IF_ERROR(ir::BindCheckpoint(program, flags.weights).status());
   return program;

@@ -29,6 +29,8 @@ absl::Status StartPython(const CaptureFlags& flags, bool has_weights) {
   std::vector<std::string> arguments = {FindPython(), "-m", "wick._command",
                                         "--output=" + flags.output};
   if (!has_weights) arguments.emplace_back("--no-weights");
+  if (flags.threads > 0)
+    arguments.push_back(absl::StrCat("--threads=", flags.threads));
   if (!flags.pipeline.empty()) {
     // A mistake here should not have to wait for a download.
     WICK_RETURN_IF_ERROR(Pipeline::Resolve(flags.pipeline).status());

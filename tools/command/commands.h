@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tools/command/loading.h"
 
 // The subcommands. main.cc describes their flags.
 namespace wick::command {
@@ -21,6 +22,7 @@ struct CaptureFlags {
   InputFlags example;
   std::string pipeline;
   std::string output;
+  int threads = 0;
 };
 
 struct OptFlags {
@@ -28,20 +30,25 @@ struct OptFlags {
   std::string pipeline = "optimize";
   std::string output;
   std::string dump_directory;
-  std::vector<std::string> libraries;
+  LoadFlags load;
+  int threads = 0;
   bool report = false;
+  bool json = false;
 };
 
 struct PrintFlags {
   std::string program;
-  std::vector<std::string> libraries;
+  LoadFlags load;
   bool signature = false;
   bool brief = false;
+  bool json = false;
 };
 
-struct ExplainFlags {
+// For `explain` and `verify`.
+struct CheckFlags {
   std::string program;
-  std::vector<std::string> libraries;
+  LoadFlags load;
+  bool json = false;
 };
 
 struct CallFlags {
@@ -49,21 +56,31 @@ struct CallFlags {
   std::string method;  // Empty for the program's first.
   InputFlags inputs;
   std::vector<std::string> weights;  // Files, for a program that takes them.
-  std::vector<std::string> libraries;
+  LoadFlags load;
   std::string device;
   int threads = 0;
   std::optional<uint64_t> seed;
+  std::optional<double> timeout;  // In seconds, for each call.
+};
+
+struct BenchFlags {
+  int warm_up_runs = 3;
+  int runs = 20;
+  bool json = false;
 };
 
 // On success, this process has become Python and the call does not return.
 absl::Status Capture(const CaptureFlags& flags);
 absl::Status Opt(const OptFlags& flags);
 absl::Status Print(const PrintFlags& flags);
-absl::Status Explain(const ExplainFlags& flags);
-absl::Status ListPasses();
+absl::Status Explain(const CheckFlags& flags);
+absl::Status Verify(const CheckFlags& flags);
+absl::Status ListPasses(bool json);
 absl::Status Run(const CallFlags& flags,
                  const std::vector<std::string>& outputs);
-absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs);
+absl::Status Bench(const CallFlags& flags, const BenchFlags& bench);
+// For LibTorch. With 0 it chooses.
+void SetThreads(int count);
 
 }  // namespace wick::command
 

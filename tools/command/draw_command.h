@@ -2,10 +2,10 @@
 #define WICK_TOOLS_COMMAND_DRAW_COMMAND_H_
 
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "passes/pictures/draw.h"
+#include "tools/command/loading.h"
 
 namespace wick::command {
 
@@ -13,7 +13,7 @@ struct DrawFlags {
   std::string program;
   std::string output;  // Empty for an SVG file named after the program.
   DrawOptions options;
-  std::vector<std::string> libraries;
+  LoadFlags load;
 };
 
 absl::Status DrawProgram(const DrawFlags& flags);

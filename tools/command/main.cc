@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_cat.h"
+#include "ir/file.h"
 #include "ir/support/spelling.h"
 #include "tools/command/analysis_commands.h"
 #include "tools/command/capture_command.h"
@@ -11,6 +13,8 @@
 #include "tools/command/draw_command.h"
 #include "tools/command/partition_command.h"
 #include "tools/command/rewrite_command.h"
+#include "tools/command/terminal.h"
+#include "tools/command/version.h"
 
 namespace wick::command {
 namespace {
@@ -43,9 +47,37 @@ void AddFilesFlag(CLI::App& command, const std::string& name,
       ->allow_extra_args(false);
 }
 
-void AddLibraryFlag(CLI::App& command, std::vector<std::string>& libraries) {
-  AddFilesFlag(command, "--library", libraries,
+// For a command that runs none of the program's operators.
+void AddLibraryFlag(CLI::App& command, LoadFlags& flags) {
+  AddFilesFlag(command, "--library", flags.libraries,
                "A shared library that registers custom operators");
+  flags.allow_unsafe_operators = true;
+}
+
+void AddLoadFlags(CLI::App& command, LoadFlags& flags) {
+  AddLibraryFlag(command, flags);
+  flags.allow_unsafe_operators = false;
+  command.add_flag(
+      "--allow-unsafe-operators", flags.allow_unsafe_operators,
+      "Take operators that touch files or raw memory. Only for a trusted file");
+}
+
+void AddThreadsFlag(CLI::App& command, int& threads) {
+  command
+      .add_option("--threads", threads, "The threads that operators may use")
+      ->check(CLI::Range(1, 1024));
+}
+
+void AddJsonFlag(CLI::App& command, bool& json, const std::string& what = "") {
+  command.add_flag("--json", json,
+                   what.empty() ? "Print JSON" : "Print " + what + " as JSON");
+}
+
+void AddTimeoutFlag(CLI::App& command, CallFlags& flags) {
+  command
+      .add_option("--timeout", flags.timeout, "Fail a call that takes longer")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 1e9));
 }
 
 CLI::App& AddCommandOnProgram(CLI::App& app, const std::string& name,
@@ -65,12 +97,10 @@ CLI::App& AddCallCommand(CLI::App& app, const std::string& name,
   AddFilesFlag(command, "--weights", flags.weights,
                "A model's weights: a safetensors file, an index of shards or a "
                "folder");
-  AddLibraryFlag(command, flags.libraries);
+  AddLoadFlags(command, flags.load);
   command.add_option("--device", flags.device,
                      "Where to run, if not where the model was");
-  command
-      .add_option("--threads", flags.threads, "The threads that a call may use")
-      ->check(CLI::Range(1, 1024));
+  AddThreadsFlag(command, flags.threads);
   command.add_option("--seed", flags.seed, "Seeds the random generator");
   return command;
 }
@@ -148,7 +178,7 @@ std::string ExplainUsage(const CLI::App* app, const CLI::Error& error) {
     message =
         "there is no flag '" + unknown[0] + "'" + DidYouMean(unknown[0], known);
   }
-  return "error: " + message + "\nRun with --help for more information.\n";
+  return message + "\nRun with --help for more information.";
 }
 
 int Main(int argc, char** argv) {
@@ -156,7 +186,10 @@ int Main(int argc, char** argv) {
       "Captures PyTorch models, optimizes them, and runs them without Python.",
       "wick");
   app.require_subcommand(1);
-  app.failure_message(ExplainUsage);
+  app.set_version_flag(
+      "--version",
+      absl::StrCat("wick ", WICK_VERSION, " (LibTorch ", WICK_TORCH_VERSION,
+                   ", file format ", ir::kFormatVersion, ")"));
   const std::string pipeline_help =
       "A pipeline's or a pass's name, a .txtpb file, or its text";
 
@@ -173,6 +206,7 @@ int Main(int argc, char** argv) {
       ->required();
   AddInputFlags(capture, capture_flags.example);
   capture.add_option("--pipeline", capture_flags.pipeline, pipeline_help);
+  AddThreadsFlag(capture, capture_flags.threads);
   const auto* no_weights = capture.add_flag(
       "--no-weights", "Build the model on the meta device, to be bound later");
   const auto capture_model = [&](const CaptureFlags& flags) {
@@ -188,7 +222,9 @@ int Main(int argc, char** argv) {
       ->capture_default_str();
   opt.add_option("--dump-dir", opt_flags.dump_directory,
                  "Write the text after each change here");
-  AddLibraryFlag(opt, opt_flags.libraries);
+  AddLoadFlags(opt, opt_flags.load);
+  AddThreadsFlag(opt, opt_flags.threads);
+  AddJsonFlag(opt, opt_flags.json, "the report");
   opt.add_flag("--report", opt_flags.report, "Print each pass's time");
 
   RewriteFlags rewrite_flags;
@@ -214,15 +250,21 @@ int Main(int argc, char** argv) {
       ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
 
-  int warm_up_runs = 3, runs = 20;
+  AddTimeoutFlag(run, call_flags);
+
+  BenchFlags bench_flags;
   CLI::App& bench =
       AddCallCommand(app, "bench", "Time a program's calls", call_flags);
-  bench.add_option("--warmup", warm_up_runs, "Calls that are not timed")
+  bench
+      .add_option("--warmup", bench_flags.warm_up_runs,
+                  "Calls that are not timed")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  bench.add_option("--runs", runs, "Calls that are timed")
+  bench.add_option("--runs", bench_flags.runs, "Calls that are timed")
       ->check(CLI::Range(1, 100'000'000))
       ->capture_default_str();
+  AddTimeoutFlag(bench, call_flags);
+  AddJsonFlag(bench, bench_flags.json);
 
   AnalyzeFlags analyze_flags;
   CLI::App& analyze = AddAnalyzeCommand(app, call_flags, analyze_flags);
@@ -236,7 +278,8 @@ int Main(int argc, char** argv) {
                  "Only its inputs, outputs and metadata");
   print.add_flag("--brief", print_flags.brief,
                  "Only its nodes, without their source lines");
-  AddLibraryFlag(print, print_flags.libraries);
+  AddJsonFlag(print, print_flags.json, "its signature");
+  AddLibraryFlag(print, print_flags.load);
 
   PartitionFlags partition_flags;
   CLI::App& partition = AddCommandOnProgram(
@@ -255,14 +298,23 @@ int Main(int argc, char** argv) {
                        "The method to cut, if not the first");
   partition.add_option("-o,--output", partition_flags.output,
                        "A folder that gets a .wick file for each piece");
-  AddLibraryFlag(partition, partition_flags.libraries);
+  AddJsonFlag(partition, partition_flags.json);
+  AddLoadFlags(partition, partition_flags.load);
 
-  ExplainFlags explain_flags;
+  CheckFlags explain_flags;
   CLI::App& explain = AddCommandOnProgram(
       app, "explain",
       "List a program's branches, loops, guards and Python calls",
       explain_flags.program);
-  AddLibraryFlag(explain, explain_flags.libraries);
+  AddJsonFlag(explain, explain_flags.json);
+  AddLibraryFlag(explain, explain_flags.load);
+
+  CheckFlags verify_flags;
+  CLI::App& verify = AddCommandOnProgram(
+      app, "verify", "Check a file's graph, and the checksums of its weights",
+      verify_flags.program);
+  AddJsonFlag(verify, verify_flags.json);
+  AddLoadFlags(verify, verify_flags.load);
 
   DrawFlags draw_flags;
   CLI::App& draw = AddCommandOnProgram(app, "draw", "Draw a program's graph",
@@ -278,34 +330,44 @@ int Main(int argc, char** argv) {
                   "A module's path or class, to draw only its first call");
   draw.add_option("--method", draw_flags.options.method,
                   "The method to draw, if not the program's first");
-  AddLibraryFlag(draw, draw_flags.libraries);
+  AddLibraryFlag(draw, draw_flags.load);
 
-  app.add_subcommand("passes",
-                     "List the pipelines, the passes and their options");
+  bool passes_as_json = false;
+  AddJsonFlag(*app.add_subcommand(
+                  "passes", "List the pipelines, the passes and their options"),
+              passes_as_json);
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadUsage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    PrintError(ExplainUsage(&app, error));
+    return kBadUsage;
   }
+  SetThreads(opt_flags.threads);
+  // Python takes this process over, and shows its own.
+  std::optional<Progress> progress;
+  if (!capture)
+    progress.emplace("wick " + app.get_subcommands().front()->get_name());
   if (diff) return Diff(call_flags, diff_flags);
   absl::Status status = capture     ? capture_model(capture_flags)
                         : opt       ? Opt(opt_flags)
                         : rewrite   ? Rewrite(rewrite_flags)
                         : run       ? Run(call_flags, outputs)
-                        : bench     ? Bench(call_flags, warm_up_runs, runs)
+                        : bench     ? Bench(call_flags, bench_flags)
                         : partition ? ListPieces(partition_flags)
                         : analyze   ? Analyze(call_flags, analyze_flags)
                         : draw      ? DrawProgram(draw_flags)
                         : explain   ? Explain(explain_flags)
+                        : verify    ? Verify(verify_flags)
                         : print     ? Print(print_flags)
-                                    : ListPasses();
+                                    : ListPasses(passes_as_json);
   // A reader that has seen enough, such as `head`, is no failure.
   if (!std::cout.flush() && errno != EPIPE) {
     status.Update(absl::ErrnoToStatus(errno, "cannot write the output"));
   }
   if (status.ok()) return 0;
-  std::cerr << "error: " << status.message() << "\n";
+  PrintError(status.message());
   return kFailure;
 }
 
@@ -327,9 +389,8 @@ int main(int argc, char** argv) {
     return wick::command::Main(argc, argv);
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
-    std::cerr << "error: "
-              << message.substr(0, message.find("\nException raised from"))
-              << "\n";
+    wick::command::PrintError(
+        message.substr(0, message.find("\nException raised from")));
     return wick::command::kFailure;
   }
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tools/command/loading.h"
 
 namespace wick::command {
 
@@ -14,7 +15,8 @@ struct PartitionFlags {
   int targets_per_piece = 1;
   std::string method;
   std::string output;  // A folder, or empty.
-  std::vector<std::string> libraries;
+  LoadFlags load;
+  bool json = false;
 };
 
 absl::Status ListPieces(const PartitionFlags& flags);

@@ -6,6 +6,7 @@
 #include "frontend/parser/printer.h"
 #include "ir/support/files.h"
 #include "passes/manager/manager.h"
+#include "tools/command/terminal.h"
 #include "tools/command/unified_diff.h"
 
 namespace wick::command {
@@ -24,7 +25,11 @@ absl::Status Rewrite(const RewriteFlags& flags) {
     text = UnifiedDiff(before, text, flags.file, flags.file + " (rewritten)");
   }
   if (!flags.output.empty()) return WriteFileAtomically(flags.output, text);
-  std::cout << text;
+  if (flags.diff) {
+    PrintDiff(text);
+  } else {
+    std::cout << text;
+  }
   return absl::OkStatus();
 }
 

@@ -14,11 +14,14 @@
 #include "runtime/module.h"
 #include "tools/command/call_inputs.h"
 #include "tools/command/commands.h"
+#include "tools/command/json_output.h"
 #include "tools/command/tensor_files.h"
+#include "tools/command/terminal.h"
 
 namespace wick::command {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Values = std::vector<c10::IValue>;
 
 struct PreparedCall {
@@ -42,6 +45,16 @@ absl::StatusOr<PreparedCall> Prepare(const CallFlags& flags) {
                                  : *loaded.FindMethod(flags.method);
   WICK_ASSIGN_OR_RETURN(Values inputs, GatherInputs(loaded, method, flags));
   return PreparedCall{std::move(module), std::move(inputs)};
+}
+
+CallOptions OptionsForNow(const CallFlags& flags) {
+  CallOptions options{flags.method, flags.seed};
+  if (flags.timeout) {
+    options.deadline =
+        Clock::now() + std::chrono::duration_cast<Clock::duration>(
+                           std::chrono::duration<double>(*flags.timeout));
+  }
+  return options;
 }
 
 // A file, and the indices of the outputs that go into it.
@@ -122,7 +135,7 @@ absl::Status Run(const CallFlags& flags,
   }
   WICK_ASSIGN_OR_RETURN(
       const Values results,
-      call.module.CallFlat(std::move(call.inputs), {flags.method, flags.seed}));
+      call.module.CallFlat(std::move(call.inputs), OptionsForNow(flags)));
   for (const auto& [path, indices] : destinations) {
     NamedTensors tensors;
     for (size_t index : indices) {
@@ -136,11 +149,12 @@ absl::Status Run(const CallFlags& flags,
   return absl::OkStatus();
 }
 
-absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
-  using Clock = std::chrono::steady_clock;
+absl::Status Bench(const CallFlags& flags, const BenchFlags& bench) {
+  const auto [warm_up_runs, runs, json] = bench;
   WICK_ASSIGN_OR_RETURN(const PreparedCall call, Prepare(flags));
   std::vector<double> times;
   for (int run = -warm_up_runs; run < runs; ++run) {
+    Progress::Report(std::max(run, 0), runs);
     Values inputs = call.inputs;
     for (c10::IValue& input : inputs) {
       if (input.isTensor())
@@ -151,7 +165,7 @@ absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
     const Clock::time_point start = Clock::now();
     WICK_ASSIGN_OR_RETURN(
         const Values results,
-        module.CallFlat(std::move(inputs), {flags.method, flags.seed}));
+        module.CallFlat(std::move(inputs), OptionsForNow(flags)));
     // Reading a number waits for a device that runs ahead.
     for (const c10::IValue& result : results) {
       if (result.isTensor() && !result.toTensor().is_meta())
@@ -161,11 +175,24 @@ absl::Status Bench(const CallFlags& flags, int warm_up_runs, int runs) {
     if (run >= 0) times.push_back(time.count());
   }
   std::ranges::sort(times);
-  std::cout << absl::StrFormat(
-      "median %.3f ms, min %.3f ms, p90 %.3f ms (%d runs, %d threads)\n",
-      times[times.size() / 2], times.front(), times[times.size() * 9 / 10],
-      runs, at::get_num_threads());
+  const double median = times[times.size() / 2],
+               p90 = times[times.size() * 9 / 10];
+  if (json) {
+    PrintJson({{"median_ms", median},
+               {"min_ms", times.front()},
+               {"p90_ms", p90},
+               {"runs", runs},
+               {"threads", at::get_num_threads()}});
+  } else {
+    std::cout << absl::StrFormat(
+        "median %.3f ms, min %.3f ms, p90 %.3f ms (%d runs, %d threads)\n",
+        median, times.front(), p90, runs, at::get_num_threads());
+  }
   return absl::OkStatus();
+}
+
+void SetThreads(int count) {
+  if (count > 0) at::set_num_threads(count);
 }
 
 }  // namespace wick::command

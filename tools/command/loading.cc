@@ -1,4 +1,4 @@
-#include "tools/command/libraries.h"
+#include "tools/command/loading.h"
 
 #include <dlfcn.h>
 
@@ -9,6 +9,8 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "frontend/pt2/load.h"
+#include "ir/support/status_macros.h"
 
 namespace wick::command {
 namespace {
@@ -29,8 +31,6 @@ namespace {
   std::_Exit(1);
 }
 
-}  // namespace
-
 absl::Status LoadLibraries(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     // For a bare name, the loader would search the system's folders instead.
@@ -50,6 +50,15 @@ absl::Status LoadLibraries(const std::vector<std::string>& paths) {
                      : ""));
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ir::Program> Load(const std::string& path,
+                                 const LoadFlags& flags) {
+  WICK_RETURN_IF_ERROR(LoadLibraries(flags.libraries));
+  return LoadProgram(path,
+                     {.allow_unsafe_operators = flags.allow_unsafe_operators});
 }
 
 }  // namespace wick::command
