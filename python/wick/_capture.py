@@ -89,7 +89,7 @@ def capture(
         )
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, not a {type(args).__name__}")
-    if "_modules" not in vars(model):
+    if "_modules" not in vars(model) and not isinstance(model, torch.jit.ScriptModule):
         raise CaptureError(
             f"this {type(model).__name__} is not set up as a module; have its "
             "constructor call super().__init__()"

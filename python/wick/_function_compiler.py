@@ -56,6 +56,7 @@ def _strip_header(function: FunctionNode, code: CodeType) -> None:
     if isinstance(function, ast.Lambda):
         return
     function.name, function.returns = _HIDDEN_NAME, None
+    vars(function)["type_params"] = []  # Those that it uses are free variables.
     # The first decorator gives the code its first line.
     line = code.co_firstlineno
     function.decorator_list = [

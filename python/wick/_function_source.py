@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
+from wick._bytecode import instructions_of
 from wick._code_objects import with_descendants
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -107,16 +108,19 @@ def _choose(code: CodeType, found: list[FunctionSource]) -> FunctionSource | Non
     return max(found, key=lambda source: source.node.col_offset, default=None)
 
 
-_WITH_OPERAND = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree}
-_WITH_OPERAND |= {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
+_WITH_OPERAND = {
+    dis.opname[number]
+    for number in (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree)
+}
+_WITH_OPERAND |= {"BINARY_OP", "COMPARE_OP", "LOAD_METHOD"}
 
 
 def _operands(code: CodeType, skipped_lines: set[int]) -> set[object]:
     return {
         (instruction.opname, repr(instruction.argval), instruction.positions)
         for part in with_descendants(code)
-        for instruction in dis.get_instructions(part)
-        if instruction.opcode in _WITH_OPERAND
+        for instruction in instructions_of(part)
+        if instruction.opname in _WITH_OPERAND
         and not isinstance(instruction.argval, CodeType | frozenset | None)
         and instruction.positions is not None
         and instruction.positions.lineno not in skipped_lines

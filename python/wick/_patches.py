@@ -1,7 +1,6 @@
 """What is changed in Python and PyTorch while a model is recorded."""
 
 import contextlib
-import dis
 import functools
 import logging
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 
 from wick import _C
+from wick._bytecode import instructions_of
 from wick._detours import runs
 from wick._detours.redirection import attribute_redirected
 from wick._errors import CaptureError
@@ -72,7 +72,7 @@ def patched() -> Iterator[None]:
 
 @functools.lru_cache(maxsize=4096)
 def _tests_bool_identity(code: CodeType) -> bool:
-    steps = list(dis.get_instructions(code))
+    steps = list(instructions_of(code))
     for index, step in enumerate(steps):
         if step.opname != "IS_OP":
             continue

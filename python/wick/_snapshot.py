@@ -10,6 +10,7 @@ import pickle
 import random
 import sys
 import types
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -267,7 +268,8 @@ class _Iterator(Place):
         if frame is not None:
             return frame.f_lasti, [(id(v), v) for v in frame.f_locals.values()]
         try:
-            state = self.owner.__reduce__()[1:]
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                state = self.owner.__reduce__()[1:]
             # It makes a new iterator each time, which holds its position.
             is_cycle = type(self.owner) is itertools.cycle
             return (state[0][0].__reduce__()[1:], state[1:]) if is_cycle else state

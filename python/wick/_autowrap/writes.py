@@ -1,7 +1,6 @@
 """Finds the lasting state that untraced code may write, on any of its paths."""
 
 import collections
-import dis
 import functools
 import inspect
 import itertools
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 
 from wick._autowrap.targets import contents_of
+from wick._bytecode import Instruction, instructions_of
 from wick._code_objects import with_descendants
 from wick._locations import is_plumbing
 from wick._semantics import cells_of
@@ -25,11 +25,18 @@ _GLOBAL_WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL"}
 _HOOK_MAKERS = {"register_forward_hook", "register_forward_pre_hook"}
 _STATEMENT_ENDS = {"POP_TOP", "STORE_SUBSCR", "RETURN_VALUE"}
 _MODE_SWITCHES = {"train", "eval"}
-_READERS = ("GET_ITER", "CONTAINS_OP", "LOAD_METHOD", "LOAD_ATTR", "POP_JUMP")
+_READERS = (
+    "GET_ITER",
+    "CONTAINS_OP",
+    "LOAD_METHOD",
+    "LOAD_ATTR",
+    "POP_JUMP",
+    "TO_BOOL",
+)
 _NAMED_LOADS = {"LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF"}
 
 
-def _mutates(instruction: dis.Instruction) -> bool:
+def _mutates(instruction: Instruction) -> bool:
     if instruction.opname in ("LOAD_METHOD", "LOAD_ATTR"):
         name: str = instruction.argval
         return name in MUTATORS or (name.endswith("_") and not name.endswith("__"))
@@ -48,7 +55,7 @@ def rebinds_free_variables(code: types.CodeType) -> bool:
         and instruction.argval in part.co_freevars
         and instruction.argval in code.co_freevars
         for part in with_descendants(code)
-        for instruction in dis.get_instructions(part)
+        for instruction in instructions_of(part)
     )
 
 
@@ -56,7 +63,7 @@ def rebinds_globals(code: types.CodeType) -> bool:
     return any(
         instruction.opname in _GLOBAL_WRITES
         for part in with_descendants(code)
-        for instruction in dis.get_instructions(part)
+        for instruction in instructions_of(part)
     )
 
 
@@ -210,7 +217,7 @@ class Writes:
                 for member in names & vars(value).keys():
                     self.expose(vars(value)[member])
         for part in with_descendants(code):
-            instructions = list(dis.get_instructions(part))
+            instructions = list(instructions_of(part))
             self._read_assignments(instructions, id(home), owner)
             self._read_mutations(instructions)
             self._read_writes_by_name(instructions, owner)
@@ -221,7 +228,7 @@ class Writes:
         self.tensors += [value for value in mutated if isinstance(value, torch.Tensor)]
 
     def _read_assignments(
-        self, instructions: list[dis.Instruction], home: int, owner: type
+        self, instructions: list[Instruction], home: int, owner: type
     ) -> None:
         for previous, instruction in itertools.pairwise(instructions):
             if instruction.opname in _GLOBAL_WRITES:
@@ -232,7 +239,7 @@ class Writes:
                 )
                 self._owners[instruction.argval].add(owner if is_on_self else object)
 
-    def _read_mutations(self, instructions: list[dis.Instruction]) -> None:
+    def _read_mutations(self, instructions: list[Instruction]) -> None:
         # All the steps of `a.b[c].append` start at the same place.
         chains: dict[object, set[str]] = collections.defaultdict(set)
         ends: dict[object, str] = {}
@@ -251,7 +258,7 @@ class Writes:
         self._handed_on.update(ends.values())
 
     def _read_writes_by_name(
-        self, instructions: list[dis.Instruction], owner: type
+        self, instructions: list[Instruction], owner: type
     ) -> None:
         """In `setattr(self, f"{prefix}_cache", x)`, the name ends in the constant."""
         endings: set[str] | None = None

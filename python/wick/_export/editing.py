@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dataclasses
-import dis
 import itertools
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from wick import _rewriter
+from wick._bytecode import instructions_of
 from wick._code_objects import with_descendants
 from wick._export.tracing import AsWritten, Tracing
 from wick._semantics import current, using
@@ -55,7 +55,7 @@ def _compares_identity(code: CodeType) -> bool:
         after.opname == "IS_OP"
         and (before.opname, before.argval) != ("LOAD_CONST", None)
         for part in with_descendants(code)
-        for before, after in itertools.pairwise(dis.get_instructions(part))
+        for before, after in itertools.pairwise(instructions_of(part))
     )
 
 

@@ -1,7 +1,6 @@
 """What the model's running frames say about a question or an exception."""
 
 import ast
-import dis
 import functools
 import inspect
 import itertools
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
+from wick._bytecode import Instruction, instructions_of
 from wick._locations import is_plumbing, is_wicks_own, running_frames, syntax_of
 
 
@@ -23,11 +23,11 @@ def model_frames(entry: CodeType) -> Iterator[FrameType]:
 
 
 @functools.lru_cache(maxsize=256)
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return list(dis.get_instructions(code))
+def _instructions(code: CodeType) -> list[Instruction]:
+    return list(instructions_of(code))
 
 
-def instructions_from(code: CodeType, offset: int) -> list[dis.Instruction]:
+def instructions_from(code: CodeType, offset: int) -> list[Instruction]:
     """The instruction that is running at `offset`, and the two after it."""
     steps = _instructions(code)
     index = sum(step.offset <= offset for step in steps) - 1

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import NoReturn
 
 from wick import _C
+from wick._bytecode import instructions_of
 from wick._code_objects import with_descendants
 from wick._flow.rewriting import rewrite_for_capture
 from wick._locations import is_plumbing, running_frames
@@ -39,7 +40,7 @@ def compares_variables_with_is(code: CodeType) -> bool:
         step.opname == "IS_OP" and before.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
         for part in with_descendants(code)
         if dis.opmap["IS_OP"] in part.co_code[::2]
-        for before, step in itertools.pairwise(dis.get_instructions(part))
+        for before, step in itertools.pairwise(instructions_of(part))
     )
 
 

@@ -1,6 +1,5 @@
 """Lists and tuples whose length is known only at run time."""
 
-import dis
 import functools
 import itertools
 import operator
@@ -13,6 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from wick import _C, operators
+from wick._bytecode import instructions_of
 from wick._code_objects import with_descendants
 from wick._flow import item_shapes
 from wick._flow.checks import is_tracing, may_be_caught, require_in_range
@@ -238,7 +238,7 @@ def _tests_identity(code: CodeType) -> bool:
     return not is_plumbing(code.co_filename) and any(
         step.opname == "IS_OP" and before.opname not in names
         for part in with_descendants(code)
-        for before, step in itertools.pairwise(dis.get_instructions(part))
+        for before, step in itertools.pairwise(instructions_of(part))
     )
 
 

@@ -1,7 +1,6 @@
 """Records an `autograd.Function` as its forward, and a node that holds its backward."""
 
 import contextlib
-import dis
 import inspect
 import itertools
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from torch.autograd.function import _SingleLevelFunction, once_differentiable
 from torch.utils.checkpoint import CheckpointFunction
 
 from wick import _C
+from wick._bytecode import instructions_of
 from wick._detours.redirection import on_this_thread
 from wick._gradients import pending
 from wick._gradients.contexts import CannotKeep, Context, Parts
@@ -41,7 +41,7 @@ def _require_no_reads_of_attributes(function: Any, saved: list[torch.Tensor]) ->
     """A captured backward gets a tensor's numbers, and nothing that hangs on it."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     hanging = {"grad"}.union(*map(vars, saved))
-    for owner, step in itertools.pairwise(dis.get_instructions(code) if code else ()):
+    for owner, step in itertools.pairwise(instructions_of(code) if code else ()):
         is_of_a_module = owner.argval in ("nn", "autograd")  # As in `torch.nn.grad`.
         if "ATTR" in step.opname and step.argval in hanging and not is_of_a_module:
             raise CannotKeep(f"its backward uses the attribute `{step.argval}`")

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
+from wick._bytecode import ATTRIBUTE_SHIFT
 from wick._code_objects import CodeMap, with_descendants
 from wick._locations import is_plumbing, is_pytorchs, is_users_own
 from wick._rewriter import is_rewritten
@@ -64,7 +65,9 @@ def _steps(code: CodeType) -> list[tuple[str, int]]:
         if operation == opcode.EXTENDED_ARG:
             extension = (extension | argument) << 8
         elif operation:
-            steps.append((opcode.opname[operation], extension | argument))
+            name = opcode.opname[operation]
+            shift = ATTRIBUTE_SHIFT if name == "LOAD_ATTR" else 0
+            steps.append((name, (extension | argument) >> shift))
             extension = 0
     return steps
 
@@ -73,8 +76,10 @@ def _looks_up_a_literal(arguments: list[tuple[str, int]]) -> bool:
     """For the steps after `getattr` is loaded."""
     starts: list[str] = []
     for operation, count in arguments:
-        if operation not in _PLAIN_LOADS:
-            is_call = operation == "PRECALL" and count == len(starts)
+        if operation == "LOAD_FAST_LOAD_FAST":
+            starts.append("LOAD_FAST")
+        elif operation not in _PLAIN_LOADS:
+            is_call = operation in ("PRECALL", "CALL") and count == len(starts)
             return is_call and starts[1:2] == ["LOAD_CONST"]
         if operation != "LOAD_ATTR":
             starts.append(operation)
