@@ -91,7 +91,8 @@ def test_works_with_multiprocessing(start):
     model, x = nn.Conv2d(8, 32, 3).eval(), torch.randn(2, 8, 48, 48)
     program = wick.capture(model, (x,)).run_passes("optimize")
     with multiprocessing.get_context(start).Pool(1) as pool:
-        assert_same(pool.apply_async(program, (x,)).get(120), model(x), 1e-4)
+        results = pool.apply_async(with_two_calls, (program, x)).get(120)
+    assert_same(results, with_two_calls(model, x), 1e-4)
 
 
 def test_repr_is_short():

@@ -21,7 +21,10 @@ _NOT_COPIED = re.compile(
     r"ld-linux|lib(c|dl|m|pthread|rt|gcc_s|stdc\+\+)\.so|lib(c10|gomp|torch)"
 )
 # As they stand in mangled names, those of template instances too.
-_NAMESPACES = r"6google|6gflags|3fL[A-Z]|4fLI\d|5fL[IU]\d|dnnl|5Xbyak|3hwy|10utf8_range"
+_NAMESPACES = (
+    r"6google|_2eproto|N2pb|NK2pb|10utf8_range|6gflags|3fL[A-Z]|4fLI\d|5fL[IU]\d"
+    r"|dnnl|5Xbyak|3hwy"
+)
 _ABSEIL = "4absl"
 _OF_THE_LINKER = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 # What manylinux_2_35 promises, which the wheel's tag claims.
@@ -139,13 +142,11 @@ class Bundle:
         strip = self._request.libraries / "bin/x86_64-conda-linux-gnu-strip"
         if source.parent != self._request.libraries / "lib":
             subprocess.run([strip, "--strip-unneeded", target], check=True)
-        # patchelf would leave the text of this machine's paths in the file.
-        old = subprocess.check_output(["patchelf", "--print-rpath", target]).strip()
         patch(target, "--remove-rpath")
-        if old.startswith(b"/"):
-            target.write_bytes(
-                target.read_bytes().replace(old + b"\0", bytes(len(old) + 1))
-            )
+        # No other machine may look for this one's folders, as OpenSSL would.
+        folder = os.fsencode(self._request.libraries)
+        nowhere = b"/dev/null".ljust(len(folder), b"/")
+        target.write_bytes(target.read_bytes().replace(folder, nowhere))
 
     def _rename_symbols(
         self, path: Path, symbols: list[Symbol], names: set[str]

@@ -7,6 +7,7 @@ import multiprocessing
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy
@@ -54,18 +55,22 @@ def deploy() -> None:
         )
 
 
+def infer(
+    program: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor
+) -> torch.Tensor:
+    return program(x).detach()
+
+
 def use_every_library() -> None:
     """Grouped convolutions run on oneDNN, both in wick and in PyTorch."""
     import wick
 
     model, x = nn.Conv2d(32, 32, 3, groups=4).eval(), torch.randn(2, 32, 40, 40)
-    wick.capture(model, (x,)).run_passes('steps { pipeline: "optimize" }').save(
-        "c.wick"
-    )
+    wick.capture(model, (x,)).run_passes("optimize").save("c.wick")
     program = wick.load("c.wick")
     assert_close(program(x), model(x))
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_close(pool.apply_async(program, (x,)).get(120), model(x))
+        assert_close(pool.apply_async(infer, (program, x)).get(120), model(x))
     mapped = set(re.findall(r"/\S+\.so\S*", Path("/proc/self/maps").read_text()))
     pools = [path for path in mapped if re.search(r"/lib(g|i)?omp", path)]
     assert len(pools) == 1, pools
