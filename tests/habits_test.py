@@ -97,7 +97,7 @@ def test_works_with_multiprocessing(start):
 
 def test_repr_is_short():
     program = wick.capture(
-        module_of(lambda x: list(x.chunk(9))[:9] + [x] * 40), (torch.ones(9),)
+        module_of(lambda x: [x + i for i in range(49)]), (torch.ones(9),)
     )
     assert re.fullmatch(
         r"<wick.Program \(x\) -> (output.\d, ){3}46 more>", repr(program)

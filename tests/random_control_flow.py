@@ -214,7 +214,7 @@ def with_calls(seed):
 
 
 @torch.no_grad()
-def judge(seed):
+def judge(seed, transform=lambda program: program.run_passes("optimize")):
     """Returns "same", "guarded", "refused" or "DIFFERENT", and the details."""
     model, source, calls = with_calls(seed)
     expected = [outcome(model, call) for call in calls]
@@ -226,7 +226,7 @@ def judge(seed):
     except wick.CaptureError as error:
         return "refused", f"{source}\n{error}"
     verdict = "same", source
-    for candidate in (program, program.run_passes("optimize")):
+    for candidate in (program, transform(program)):
         for call, eager in zip(calls, expected, strict=True):
             try:
                 ours = outcome(candidate, call)

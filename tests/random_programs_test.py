@@ -1,12 +1,16 @@
-"""Seeded straight-line programs that mix layers, views and writes, against eager."""
+"""Seeded programs that mix layers, views and writes, through passes, against eager."""
 
 import random
 
 import pytest
+import random_control_flow
 import torch
 import torch.nn.functional as F
-from checks import check_program, randn
+from checks import assert_acts_as, check_program, randn
+from random_passes import after_random_passes
 from torch import nn
+
+import wick
 
 # Each maps tensors of shape (batch, 4, 4) to another, and may write to `a`.
 STEPS = [
@@ -66,3 +70,20 @@ class RandomProgram(nn.Module):
 def test_optimize_keeps_results_and_writes(seed):
     calls = [*randn((1, 4, 4), (3, 4, 4)), (torch.randn(2, 4, 4).transpose(1, 2),)]
     check_program(RandomProgram(seed).eval(), *calls)
+
+
+@pytest.mark.parametrize("seed", range(400, 600))
+def test_any_order_of_passes_keeps_results_and_writes(seed):
+    model, calls = RandomProgram(seed).eval(), randn((2, 4, 4), (1, 4, 4), (3, 4, 4))
+    program, passes = after_random_passes(wick.capture(model, calls[0]), seed)
+    print(passes)
+    for call in calls:
+        assert_acts_as(program, model, *call)
+
+
+@pytest.mark.parametrize("seed", range(100, 140))
+def test_any_order_of_passes_keeps_control_flow(seed):
+    verdict, details = random_control_flow.judge(
+        seed, lambda program: after_random_passes(program, seed)[0]
+    )
+    assert verdict in ("same", "always raises"), details

@@ -69,6 +69,10 @@ def read_secret(x):
     return x + torch.from_file("secret", size=3, dtype=torch.float32)
 
 
+def read_any_memory(x):
+    return torch.ops.aten._reshape_alias(x, (2, 3), (3, 1))
+
+
 class SecretGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -92,18 +96,16 @@ def save_as_pt2(model):
     ("function", "save"),
     [
         (read_secret, save_as_wick),
-        (read_secret, save_as_pt2),
+        (read_any_memory, save_as_pt2),
         (SecretGradient.apply, save_as_wick),
     ],
 )
-def test_an_operator_that_reads_files_needs_consent(function, save):
+def test_an_operator_that_is_unsafe_needs_consent(function, save):
     torch.ones(3).numpy().tofile("secret")
     np.save("x.npy", X.numpy())
     model = module_of(lambda x: function(x))
     save(model)
-    with pytest.raises(
-        wick.FileError, match=r"(?s)unsafe operator aten.from_file.*allow_unsafe"
-    ):
+    with pytest.raises(wick.FileError, match=r"(?s)unsafe operator aten.*allow_unsafe"):
         wick.load("m")
     assert_same(wick.load("m", allow_unsafe_operators=True)(X), model(X))
     for words in (
@@ -113,7 +115,7 @@ def test_an_operator_that_reads_files_needs_consent(function, save):
     ):
         assert "unsafe operator" in command(*words).stderr
         assert command(*words, "--allow-unsafe-operators").returncode == 0
-    assert "from_file" in command("print", "m").stdout
+    assert "func @forward" in command("print", "m").stdout
 
 
 def write_onnx(path):

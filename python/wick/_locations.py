@@ -94,17 +94,19 @@ def caller_location() -> Location:
     return at_instruction(frame.f_code, frame.f_lasti)
 
 
+def definition_of(function: Any) -> Location:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return Location("<unknown>", 0, 0, 0, "", "")
+    return _location(code, code.co_firstlineno, 0, 0)
+
+
 class Locator:
     """Prefers the innermost line outside PyTorch, then one inside, then the `def`."""
 
     def __init__(self, forward: Callable[..., Any], entry: CodeType) -> None:
         """`entry` is the function that calls the model: its callers do not count."""
-        code = getattr(inspect.unwrap(forward), "__code__", None)
-        self.definition = (
-            _location(code, code.co_firstlineno, 0, 0)
-            if code
-            else Location("<unknown>", 0, 0, 0, "", "")
-        )
+        self.definition = definition_of(forward)
         self.entry = entry
         self._known: dict[tuple[int, int], tuple[Location, CodeType]] = {}
 

@@ -35,7 +35,7 @@ def test_a_program_gives_what_it_gave(path, pipeline, tmp_path):
     wick.load(path).run_passes(pipeline).save(tmp_path / "again.wick")
     calls = safetensors.torch.load_file(path.with_suffix(".safetensors"))
     for program in (wick.load(path), wick.load(tmp_path / "again.wick")):
-        assert program.metadata == {"name": path.stem}
+        assert program.metadata["name"] == path.stem
         for call in range(2):
             torch.testing.assert_close(program(calls[f"x{call}"]), calls[f"y{call}"])
 

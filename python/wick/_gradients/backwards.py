@@ -14,6 +14,7 @@ from wick._flow.plan import TooManyPaths
 from wick._gradients import pending
 from wick._gradients.contexts import CannotKeep, Context, filled
 from wick._job import Job
+from wick._locations import definition_of
 from wick._memory.memory import TooManyForms
 from wick._program import Program
 from wick._recording import Method
@@ -91,6 +92,7 @@ def _capture(backward: pending.Backward) -> _C.Program:
         ]
     call = _BackwardCall(backward)
     method = Method(call, "forward")
+    method.locator.definition = definition_of(backward.function)
     args = tuple(gradients), tuple(x.detach() for x in tensors), tuple(numbers)
     method.examples.append(Example(method.declared, args, {}, ()))
     job = Job(call, [method], {}, keeps_all_writes=True)
