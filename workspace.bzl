@@ -18,7 +18,7 @@ def wick_workspace(name = "wick", toolchain = True):
     Args:
       name: Unused.
       toolchain: Whether to build all C++ with the compiler that wick pins. Another
-        must be GCC 14 or later, with -std=c++20.
+        must be GCC 15, with -std=c++20.
     """
     _ = name  # @unused
 

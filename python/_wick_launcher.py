@@ -24,11 +24,9 @@ def main() -> None:
     if mismatch := check(built_for, installed):
         sys.exit(f"error: {mismatch}")
     os.environ.setdefault("WICK_PYTHON", sys.executable)
-    # The command looks beside itself, but only after the folders in this variable.
-    others = os.environ.get("LD_LIBRARY_PATH")
-    if others or torch.parent != wick.parent:
-        folders = filter(None, [str(torch / "lib"), others])
-        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    # Links and other folders of packages can take torch from beside the command.
+    folders = filter(None, [str(torch / "lib"), os.environ.get("LD_LIBRARY_PATH")])
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
     os.execv(wick / "_bin/wick", ["wick", *sys.argv[1:]])
 
 

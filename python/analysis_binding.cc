@@ -10,6 +10,7 @@
 #include "passes/analysis/registry.h"
 #include "pybind11/stl.h"
 #include "python/bindings.h"
+#include "python/deadlines.h"
 #include "python/errors.h"
 #include "python/trees.h"
 #include "runtime/arguments.h"
@@ -89,8 +90,10 @@ Report Analyze(py::handle native, const std::string& name,
   const auto program = ProgramOf(native);
   const Examples examples = ExamplesOf(next_batch, seed);
   const Examples* given = next_batch.is_none() ? nullptr : &examples;
-  return WithoutGil(
-      [&] { return analysis::RunAnalysis(*program, name, settings, given); });
+  return Interruptibly([&] {
+    return WithoutGil(
+        [&] { return analysis::RunAnalysis(*program, name, settings, given); });
+  });
 }
 
 Report Compare(py::handle first, py::handle second, const std::string& method,
@@ -104,7 +107,9 @@ Report Compare(py::handle first, py::handle second, const std::string& method,
   if (atol) options.set_atol(*atol);
   const auto a = ProgramOf(first), b = ProgramOf(second);
   const Examples examples = ExamplesOf(next_batch, seed);
-  return WithoutGil([&] { return Diff(*a, *b, options, examples); });
+  return Interruptibly([&] {
+    return WithoutGil([&] { return Diff(*a, *b, options, examples); });
+  });
 }
 
 py::dict TablesOf(const Report& report) {

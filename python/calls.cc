@@ -8,19 +8,6 @@
 #include "runtime/arguments.h"
 
 namespace wick::python {
-namespace {
-
-runtime::Stack CallInterruptibly(FlatCall call, runtime::Stack inputs) {
-  Interruptible interruptible;
-  try {
-    return call(std::move(inputs));
-  } catch (const py::error_already_set&) {
-    interruptible.RaiseFromSignal();
-    throw;
-  }
-}
-
-}  // namespace
 
 py::object CallFromPython(const ir::Method& method, const py::tuple& positional,
                           const py::dict& keywords, py::handle classes,
@@ -35,7 +22,8 @@ py::object CallFromPython(const ir::Method& method, const py::tuple& positional,
   runtime::Stack inputs =
       Unwrap(runtime::BindArguments(method, arguments, &numbers), "InputError");
   std::vector<py::object> outputs;
-  for (const c10::IValue& output : CallInterruptibly(call, std::move(inputs)))
+  for (const c10::IValue& output :
+       Interruptibly([&] { return call(std::move(inputs)); }))
     outputs.push_back(LeafToPython(output));
   const py::dict given;
   for (const auto& [path, number] : numbers)

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <ctime>
 
+#include "python/errors.h"
+
 namespace wick::python {
 
 namespace py = pybind11;
@@ -35,8 +37,11 @@ std::chrono::nanoseconds Now(clockid_t clock) {
 }  // namespace
 
 Interruptible::Interruptible()
-    : last_look_(Now(CLOCK_MONOTONIC_COARSE)),
-      scope_([this] { return Check(); }) {
+    : last_look_(Now(CLOCK_MONOTONIC_COARSE)), scope_([this] {
+        absl::Status reason = FindReason();
+        if (!reason.ok()) reason_ = reason;
+        return reason;
+      }) {
   PyObject* found = nullptr;
   if (PyContextVar_Get(context_deadlines, nullptr, &found) != 0)
     throw py::error_already_set();
@@ -49,7 +54,12 @@ void Interruptible::RaiseFromSignal() const {
   if (raised_) throw py::error_already_set(*raised_);
 }
 
-absl::Status Interruptible::Check() {
+void Interruptible::RaiseIfStopped() const {
+  RaiseFromSignal();
+  Check(reason_);
+}
+
+absl::Status Interruptible::FindReason() {
   for (const auto& deadline : deadlines_) {
     if (deadline->is_cancelled) return runtime::Cancelled();
     if (Now(CLOCK_MONOTONIC) >= std::chrono::duration<double>(deadline->at))

@@ -102,7 +102,7 @@ class Program {
   Program Run(const Pipeline& pipeline,
               const std::string& dump_directory) const {
     return Program(Unwrap(WithoutGil([&] {
-      return RunPipelineWithReplay(*program_, pipeline, {dump_directory});
+      return RunPipelineWithReplay(*program_, pipeline, {dump_directory}, "");
     })));
   }
 

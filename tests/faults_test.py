@@ -96,6 +96,20 @@ def test_deadlines_nest_and_follow_asyncio():
     assert program.state == {"calls": 0}
 
 
+def test_a_deadline_ends_what_calls_programs():
+    compiled = wick.compile(Shrink())
+    with wick.Deadline(0):
+        program = wick.capture(Shrink(), (BRIEF,))  # Its own checks are left alone.
+    compiled(BRIEF)
+    for work in (
+        lambda: compiled(ENDLESS),
+        lambda: program.analyze("profile", (ENDLESS,)),
+        lambda: wick.diff(program, program, (ENDLESS,)),
+    ):
+        with wick.Deadline(0.05), pytest.raises(wick.DeadlineError):
+            work()
+
+
 def test_the_command_has_a_timeout():
     wick.capture(Shrink(), (BRIEF,)).save("m.wick")
     np.save("x.npy", ENDLESS.numpy())
@@ -163,8 +177,7 @@ def test_saving_over_a_mapped_file_is_safe():
     assert_same(wick.load("m.wick")(x), first(x))
 
 
-def test_a_failed_pass_leaves_its_replay(monkeypatch, tmp_path):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+def test_a_failed_pass_leaves_its_replay():
     program = wick.capture(
         nn.Sequential(nn.Linear(3, 3), nn.Dropout()).eval(), (torch.ones(1, 3),)
     )
@@ -173,10 +186,21 @@ def test_a_failed_pass_leaves_its_replay(monkeypatch, tmp_path):
     } }"""
     with pytest.raises(wick.Error, match="no fixed point") as caught:
         program.run_passes(pipeline)
-    message, command = str(caught.value).split("\n  replay: ")
-    again = subprocess.run(command, shell=True, capture_output=True, text=True)
-    assert again.stderr.startswith(f"error: {message}\n")
-    assert "all: true" in pathlib.Path(re.findall(r"\S+txtpb", command)[0]).read_text()
+    message, line = str(caught.value).split("\n  replay: ")
+    with pytest.raises(wick.Error, match=re.escape(message)):
+        eval(line)
+    assert "all: true" in pathlib.Path(re.findall(r'"(\S+txtpb)', line)[0]).read_text()
+
+    def fail(command):
+        return subprocess.run(
+            command, shell=True, capture_output=True, text=True
+        ).stderr.split("\n  replay: ")
+
+    program.save("m.wick")
+    first, command = fail(
+        f"wick opt m.wick -o o.wick --dump-dir 'a b' --pipeline '{pipeline}'"
+    )
+    assert fail(command)[0] == first == f"error: {message}"
 
 
 def test_a_replay_goes_to_the_dump_folder():
@@ -186,7 +210,7 @@ def test_a_replay_goes_to_the_dump_folder():
 
     program = wick.capture(nn.Linear(3, 3), (torch.ones(1, 3),))
     pipeline = 'steps { pass: "stumble" options { [wick.stumble] { over: "x" } } }'
-    with pytest.raises(wick.Error, match="replay: wick opt 'my dumps/replay"):
+    with pytest.raises(wick.Error, match=r'replay: wick.load\("my dumps/replay'):
         program.run_passes(pipeline, dump_dir="my dumps")
     with pytest.raises(wick.Error, match="'stumble' failed: KeyError: 'x'"):
         wick.load("my dumps/replay.wick").run_passes(

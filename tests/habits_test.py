@@ -42,6 +42,7 @@ def with_two_calls(program, x):
     return [program(x).detach() for _ in range(2)]
 
 
+SCALE = 2
 COPIES = {
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
@@ -84,6 +85,33 @@ def test_a_copy_keeps_classes_python_calls_and_unbound_weights(how):
     layer = nn.Linear(3, 2)
     unbound = wick.capture(nn.Linear(3, 2, device="meta"), (x,))
     assert_same(COPIES[how](unbound).with_weights(layer)(x), layer(x))
+
+
+@pytest.mark.parametrize("how", ["deepcopy", "pickle"])
+def test_a_copy_keeps_frozen_parameters(how):
+    program = wick.capture(nn.Linear(3, 2), (torch.ones(1, 3),))
+    next(program.parameters()).requires_grad_(False)
+    assert [p.requires_grad for p in COPIES[how](program).parameters()] == [False, True]
+
+
+def test_an_optimizer_that_is_copied_along_trains_the_copy():
+    x = torch.ones(1, 3)
+    program = wick.capture(nn.Linear(3, 1), (x,))
+    optimizer, twin = copy.deepcopy((torch.optim.SGD(program.parameters(), 1), program))
+    twin(x).backward()
+    optimizer.step()
+    assert_same(twin(x), program(x) - 4)
+
+
+def test_a_deep_copy_still_checks_the_models_code(monkeypatch):
+    model, x = (
+        module_of(lambda self, x: self.layer(x) * SCALE, layer=nn.Linear(3, 2)),
+        torch.ones(1, 3),
+    )
+    twin = copy.deepcopy(wick.capture(model, (x,), specialize=False))
+    monkeypatch.setitem(globals(), "SCALE", 5)
+    with pytest.raises(wick.InputError, match="SCALE"):
+        twin(model, x)
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])

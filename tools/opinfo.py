@@ -148,14 +148,25 @@ def _in_brief(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(kept)[:300]}"
 
 
+def _is_steady(model: Caller, tensors: Tensors, eager: Any, has_numbers: bool) -> bool:
+    """Whether eager repeats itself. Some kernels depend on what memory they get."""
+    kept = []
+    try:
+        for size in range(50):
+            kept.append(torch.full((size,), size))
+            _compare(_outcome(model, tensors), eager, has_numbers)
+    except AssertionError:
+        return False
+    return True
+
+
 def _judge_call(
     program: wick.Program, model: Caller, tensors: Tensors, has_numbers: bool
 ) -> Verdict | None:
     try:
         eager = _outcome(model, tensors)
-        _compare(_outcome(model, tensors), eager, has_numbers)
     except Exception:
-        return None  # Eager gives no result to go by, or another each time.
+        return None
     try:
         ours = _outcome(program, tensors)
     except Exception as error:
@@ -163,7 +174,8 @@ def _judge_call(
     try:
         _compare(ours, eager, has_numbers)
     except (AssertionError, TypeError, ValueError) as error:
-        return "WRONG", _in_brief(error)
+        is_steady = _is_steady(model, tensors, eager, has_numbers)
+        return ("WRONG", _in_brief(error)) if is_steady else None
     return "pass", ""
 
 

@@ -2,13 +2,16 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "google/protobuf/message.h"
 #include "google/protobuf/text_format.h"
 #include "ir/file.h"
+#include "ir/python_calls.h"
 #include "ir/support/files.h"
+#include "ir/unsafe_operators.h"
 #include "passes/manager/failed_pass.h"
 
 namespace wick {
@@ -63,10 +66,40 @@ std::string ShellWord(const std::string& text) {
                         "'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }
 
+// One for the process, so that repeated failures fill no disk.
+absl::StatusOr<std::string> TemporaryFolder() {
+  static std::mutex mutex;
+  static std::string& folder = *new std::string();
+  const std::lock_guard lock(mutex);
+  std::error_code error;
+  if (std::filesystem::is_directory(folder, error)) return folder;
+  std::string made =
+      std::filesystem::temp_directory_path(error) / "wick-replay-XXXXXX";
+  if (error || mkdtemp(made.data()) == nullptr)
+    return absl::UnavailableError("no temporary folder");
+  return folder = made;
+}
+
+std::string HowToReplay(const ir::Program& program, const std::string& stem,
+                        std::string_view command) {
+  const bool is_safe = ir::RefuseUnsafeOperators(program).ok();
+  if (command.empty()) {
+    return absl::StrCat(
+        "wick.load(", ir::Quote(stem + ".wick"),
+        ir::FindPythonCalls(program).empty() ? "" : ", allow_python=True",
+        is_safe ? "" : ", allow_unsafe_operators=True", ").run_passes(",
+        ir::Quote(stem + ".txtpb"), ")");
+  }
+  return absl::StrCat(command, " ", ShellWord(stem + ".wick"), " --pipeline ",
+                      ShellWord(stem + ".txtpb"), " --output ",
+                      ShellWord(stem + "ed.wick"),
+                      is_safe ? "" : " --allow-unsafe-operators");
+}
+
 // Returns what to tell the user.
 absl::StatusOr<std::string> Leave(const ir::Program& program,
-                                  const Pipeline& pipeline,
-                                  std::string folder) {
+                                  const Pipeline& pipeline, std::string folder,
+                                  std::string_view command) {
   ir::Program copy = program.Clone();
   const bool drops_weights =
       folder.empty() && BytesOfWeights(copy) > kMaxTemporaryBytes;
@@ -74,35 +107,31 @@ absl::StatusOr<std::string> Leave(const ir::Program& program,
     if (drops_weights) weight.data = nullptr;
   }
   if (folder.empty()) {
-    std::error_code error;
-    folder = std::filesystem::temp_directory_path(error) / "wick-replay-XXXXXX";
-    if (error || mkdtemp(folder.data()) == nullptr)
-      return absl::UnavailableError("no temporary folder");
+    WICK_ASSIGN_OR_RETURN(folder, TemporaryFolder());
   }
   const std::string stem = folder + "/replay";
   WICK_RETURN_IF_ERROR(ir::Save(copy, stem + ".wick"));
   WICK_RETURN_IF_ERROR(WriteFileAtomically(stem + ".txtpb", StepsOf(pipeline)));
   return absl::StrCat(
-      "wick opt ", ShellWord(stem + ".wick"), " --pipeline ",
-      ShellWord(stem + ".txtpb"), " --output ",
-      ShellWord(folder + "/result.wick"),
+      HowToReplay(program, stem, command),
       drops_weights ? "  # It lacks the weights; a dump folder gets those too."
                     : "");
 }
 
 }  // namespace
 
-absl::StatusOr<ir::Program> RunPipelineWithReplay(
-    const ir::Program& program, const Pipeline& pipeline,
-    const ManagerOptions& options) {
+absl::StatusOr<ir::Program> RunPipelineWithReplay(const ir::Program& program,
+                                                  const Pipeline& pipeline,
+                                                  const ManagerOptions& options,
+                                                  std::string_view command) {
   absl::StatusOr<ir::Program> result = RunPipeline(program, pipeline, options);
   if (result.ok() || !result.status().GetPayload(kFailedPass)) return result;
-  const absl::StatusOr<std::string> command =
-      Leave(program, pipeline, options.dump_directory);
-  if (!command.ok()) return result;
+  const absl::StatusOr<std::string> how =
+      Leave(program, pipeline, options.dump_directory, command);
+  if (!how.ok()) return result;
   return absl::Status(
       result.status().code(),
-      absl::StrCat(result.status().message(), "\n  replay: ", *command));
+      absl::StrCat(result.status().message(), "\n  replay: ", *how));
 }
 
 }  // namespace wick

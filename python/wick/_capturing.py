@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from wick import _C, _interrupts, _lazy_layers, _parallel, _progress
+from wick import _C, _deadline, _interrupts, _lazy_layers, _parallel, _progress
 from wick._check import observe
 from wick._collector import sparing_old_objects
 from wick._detours import caches
@@ -72,6 +72,7 @@ def capture_methods(
         raise CaptureError(f"{_SHARDED}; use wick.capture, with specialize=True")
     with _interrupts.held_back(), ONE_AT_A_TIME, contextlib.ExitStack() as lasting:
         lasting.enter_context(_progress.showing(f"capturing {type(model).__name__}"))
+        lasting.enter_context(_deadline.set_aside())
         lasting.enter_context(sparing_old_objects())
         with _as_plain_python(), _parallel.unwrapped(model):
             lasting.enter_context(_lazy_layers.initialized(model, methods))

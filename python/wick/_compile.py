@@ -12,7 +12,7 @@ import torch
 
 from wick import _C, _capture
 from wick._capturing import Settings, is_capturing
-from wick._errors import GuardError
+from wick._errors import CancelledError, DeadlineError, GuardError
 from wick._locations import is_plumbing
 from wick._matching.live_state import SharedState
 from wick._program import Program, StrPath
@@ -155,6 +155,8 @@ class _Cache:
             if not undo.is_possible:
                 raise
             undo.apply()
+            if isinstance(error, CancelledError | DeadlineError):
+                raise
             if isinstance(error, GuardError) and not is_new:
                 return _NOT_RUN
         else:

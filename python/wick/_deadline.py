@@ -1,7 +1,9 @@
 """`wick.Deadline`."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from typing import Self
 
 from wick import _C
@@ -39,3 +41,13 @@ class Deadline:
         deadlines = list(_C.deadlines.get())
         deadlines.remove(self._native)
         _C.deadlines.set(tuple(deadlines))
+
+
+@contextlib.contextmanager
+def set_aside() -> Iterator[None]:
+    """For work that calls programs to check them, and would misread a stop."""
+    token = _C.deadlines.set(())
+    try:
+        yield
+    finally:
+        _C.deadlines.reset(token)

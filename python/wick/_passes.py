@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from wick import _C
-from wick._errors import Error
+from wick._errors import CancelledError, DeadlineError, Error
 
 if TYPE_CHECKING:
     from wick._program import Program
@@ -108,7 +108,8 @@ def run_pipeline(program: Program, *request: Any) -> Program:
     except Error as error:
         if current.error is None:
             raise
-        if not isinstance(current.error, Exception):
+        is_stop = isinstance(current.error, CancelledError | DeadlineError)
+        if is_stop or not isinstance(current.error, Exception):
             raise current.error from None
         raise error from current.error
     finally:

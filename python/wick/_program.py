@@ -30,6 +30,7 @@ StrPath = str | os.PathLike[str]
 _RESERVED = "wick."  # Starts the metadata keys that are not the user's.
 STRUCTURE = _RESERVED + "structure"
 _REBOUND = "the program has been given other weights since it was captured"
+_COPIED = "the program is a copy, with weights of its own"
 _FROM_A_FILE = (
     "the program comes from a file, which cannot tell what the model's code reads"
 )
@@ -481,11 +482,18 @@ class Program:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
         """It has weights of its own, unless they are optimized, and so never change."""
-        if self._native.is_frozen():
+        if self._native.is_frozen() or self._weight_keys is not None:
             return self.__copy__()
         twin = _restore(_copies.to_bytes(self._native), self._classes, self._named)
+        # Through `memo`, so that an optimizer that is copied along holds the same.
+        twin = twin.with_weights(copy.deepcopy(self._bound_parameters(), memo))
+        twin._origin = _COPIED
         twin.__setstate__(self.__getstate__())
         return twin
+
+    def _bound_parameters(self) -> dict[str, torch.Tensor]:
+        has_own = _C.is_bound(self._native) and not self._native.is_frozen()
+        return self._parameters if has_own else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = (
@@ -500,10 +508,15 @@ class Program:
         return {
             "state": _copy_without_graph(state),
             "pass_results": dict(self.pass_results),
+            "trained": {
+                k: x.requires_grad for k, x in self._bound_parameters().items()
+            },
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         self.pass_results = stored["pass_results"]
+        for key, parameter in self._bound_parameters().items():
+            parameter.requires_grad_(stored["trained"][key])
         if stored["state"]:
             self._native.set_state(stored["state"])
 

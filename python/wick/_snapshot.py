@@ -258,6 +258,10 @@ class _Objects(Place):
             self.owner.flat[index] = item
 
 
+# Python 3.12 warns when one of itertools is asked for its position.
+warnings.filterwarnings("ignore", "Pickle, copy", DeprecationWarning, __name__)
+
+
 class _Iterator(Place):
     """It can be seen to have moved, but cannot be moved back."""
 
@@ -268,8 +272,7 @@ class _Iterator(Place):
         if frame is not None:
             return frame.f_lasti, [(id(v), v) for v in frame.f_locals.values()]
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                state = self.owner.__reduce__()[1:]
+            state = self.owner.__reduce__()[1:]
             # It makes a new iterator each time, which holds its position.
             is_cycle = type(self.owner) is itertools.cycle
             return (state[0][0].__reduce__()[1:], state[1:]) if is_cycle else state

@@ -12,5 +12,5 @@ def find_mismatch(built_for: str, installed: str) -> str | None:
         f"this build of wick needs torch {'.'.join(series)}, but torch {installed} is "
         f"installed\n  fix:  pip install 'torch=={'.'.join(series)}.*'; or build wick "
         f"for your torch, with WICK_TORCH_VERSION={installed.partition('+')[0]} set "
-        "for pip install"
+        "for pip install --no-cache-dir"
     )

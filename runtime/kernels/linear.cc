@@ -11,7 +11,8 @@ absl::StatusOr<Operation> MakeLinearKernel(std::span<const Source> arguments) {
                     *scales = arguments[5].constant();
   if (!weight || !arguments[2].constant() || !scales) {
     return absl::InvalidArgumentError(
-        "its weight, bias and scales must be weights");
+        "its weight, bias and scales must be weights; after outline_modules, "
+        "run sink_parameters");
   }
   if (scales->isTensor() != (weight->toTensor().scalar_type() == c10::kChar)) {
     return absl::InvalidArgumentError("scales go with a weight in int8");

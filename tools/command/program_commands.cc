@@ -112,11 +112,14 @@ absl::Status Opt(const OptFlags& flags) {
                         Pipeline::Resolve(flags.pipeline));
   WICK_ASSIGN_OR_RETURN(const ir::Program program,
                         Load(flags.program, flags.load));
+  std::string command = "wick opt";
+  for (const std::string& library : flags.load.libraries)
+    absl::StrAppend(&command, " --library '", library, "'");
   std::vector<PassReport> reports;
   WICK_ASSIGN_OR_RETURN(
       const ir::Program result,
-      RunPipelineWithReplay(program, pipeline,
-                            {flags.dump_directory, &reports}));
+      RunPipelineWithReplay(program, pipeline, {flags.dump_directory, &reports},
+                            command));
   WICK_RETURN_IF_ERROR(ir::Save(result, flags.output));
   ReportOnPasses(flags, reports, result);
   return absl::OkStatus();

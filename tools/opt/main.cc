@@ -9,6 +9,7 @@
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "ir/support/files.h"
+#include "ir/unsafe_operators.h"
 #include "passes/manager/replay.h"
 #include "tools/command/terminal.h"
 
@@ -18,6 +19,7 @@ namespace {
 constexpr std::string_view kTextSuffix = ".wir";
 
 struct Flags {
+  std::string command;
   std::string input;
   std::string pipeline;
   std::string output;
@@ -29,7 +31,10 @@ absl::StatusOr<ir::Program> Read(const Flags& flags) {
   if (!flags.input.ends_with(kTextSuffix))
     return ir::Load(flags.input, flags.load);
   WICK_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.input));
-  return ir::Parse(text);
+  WICK_ASSIGN_OR_RETURN(ir::Program program, ir::Parse(text));
+  if (!flags.load.allow_unsafe_operators)
+    WICK_RETURN_IF_ERROR(ir::RefuseUnsafeOperators(program));
+  return program;
 }
 
 absl::Status Run(const Flags& flags) {
@@ -38,7 +43,8 @@ absl::Status Run(const Flags& flags) {
   WICK_ASSIGN_OR_RETURN(const ir::Program program, Read(flags));
   WICK_ASSIGN_OR_RETURN(
       const ir::Program result,
-      RunPipelineWithReplay(program, pipeline, {flags.dump_directory}));
+      RunPipelineWithReplay(program, pipeline, {flags.dump_directory},
+                            flags.command));
   if (flags.output.ends_with(kTextSuffix))
     return WriteFileAtomically(flags.output, ir::Print(result));
   if (!flags.output.empty()) return ir::Save(result, flags.output);
@@ -47,7 +53,7 @@ absl::Status Run(const Flags& flags) {
 }
 
 int Main(int argc, char** argv) {
-  Flags flags;
+  Flags flags{argv[0]};
   CLI::App app("Runs passes on a program.");
   app.add_option("program", flags.input,
                  "A .wick file, or a program's text in a .wir file")

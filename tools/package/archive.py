@@ -59,9 +59,10 @@ def _add_libtorch(request: Request, folder: Path) -> None:
         )
 
 
-def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
+    member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
     return member
 
 
@@ -93,7 +94,7 @@ def main() -> None:
         with tarfile.open(
             request.out, "w:gz", compresslevel=2, dereference=True
         ) as archive:
-            archive.add(root, root.name, filter=_without_owner)
+            archive.add(root, root.name, filter=_for_everyone)
 
 
 if __name__ == "__main__":

@@ -119,11 +119,10 @@ class Bundle:
                 continue
             parts.append("==== {name} {version}: {license}\n".format_map(package))
             texts = Path(package.get("extracted_package_dir", "")) / "info/licenses"
-            parts += [
-                f.read_text(errors="replace")
-                for f in sorted(texts.rglob("*"))
-                if f.is_file()
-            ]
+            found = [file for file in sorted(texts.rglob("*")) if file.is_file()]
+            if not found:
+                print(f"warning: NOTICE lacks the text of {package['name']}'s licence")
+            parts += [file.read_text(errors="replace") for file in found]
         path.write_text("\n".join(parts))
 
     def _is_private(self, library: str) -> bool:

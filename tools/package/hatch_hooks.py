@@ -4,6 +4,7 @@ They are for the Python that runs the build, and for the torch that WICK_TORCH_V
 names, by default that of `--config=release`.
 """
 
+import atexit
 import os
 import platform
 import re
@@ -31,6 +32,10 @@ def _torch_version(root: str) -> str:
     return version
 
 
+def _requirement(root: str) -> str:
+    return f"torch=={_torch_version(root).rpartition('.')[0]}.*"
+
+
 def _require_supported_machine() -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise SystemExit("wick builds only on x86-64 Linux")
@@ -42,8 +47,10 @@ def _require_supported_machine() -> None:
 
 class Requirements(MetadataHookInterface):  # type: ignore[misc]
     def update(self, metadata: dict[str, Any]) -> None:
-        series = _torch_version(self.root).rpartition(".")[0]
-        metadata["dependencies"] = [f"torch=={series}.*", *self.config["dependencies"]]
+        metadata["dependencies"] = [
+            _requirement(self.root),
+            *self.config["dependencies"],
+        ]
 
 
 class Binaries(BuildHookInterface):  # type: ignore[misc]
@@ -53,7 +60,12 @@ class Binaries(BuildHookInterface):  # type: ignore[misc]
                 "to work on wick, use ./bazelw run //tools:python, and not pip's -e"
             )
         _require_supported_machine()
+        if _requirement(self.root) not in self.metadata.core.dependencies:
+            raise SystemExit(
+                "this source archive is for another torch; build from a clone"
+            )
         self._scratch = Path(tempfile.mkdtemp(prefix="wick-wheel-"))
+        atexit.register(shutil.rmtree, self._scratch, ignore_errors=True)
         contents = self._build()
         python = "cp{}{}".format(*sys.version_info)
         build_data["tag"] = f"{python}-{python}-{_PLATFORM}"
@@ -61,11 +73,6 @@ class Binaries(BuildHookInterface):  # type: ignore[misc]
         for path in contents.rglob("*"):
             if path.is_file():
                 build_data["force_include"][str(path)] = str(path.relative_to(contents))
-
-    def finalize(
-        self, version: str, build_data: dict[str, Any], artifact_path: str
-    ) -> None:
-        shutil.rmtree(self._scratch)
 
     def _build(self) -> Path:
         """It leaves the checkout alone, and keeps only Bazel's disk cache."""
@@ -81,6 +88,7 @@ class Binaries(BuildHookInterface):  # type: ignore[misc]
         environment = {
             k: v for k, v in os.environ.items() if not k.startswith("PYTHON")
         }
+        environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         try:
             if subprocess.run(bazel + build, cwd=self.root, env=environment).returncode:
                 raise SystemExit("Bazel could not build wick; its messages are above")
