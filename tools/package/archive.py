@@ -17,6 +17,7 @@ _PUBLIC_HEADERS = [
     "ir/parser.h",
     "ir/printer.h",
     "passes/manager/manager.h",
+    "passes/manager/replay.h",
     "passes/unflatten.h",
     "runtime/module.h",
     "runtime/module_tree.h",

@@ -140,7 +140,9 @@ class Bundle:
         target.chmod(0o755)
         strip = self._request.libraries / "bin/x86_64-conda-linux-gnu-strip"
         if source.parent != self._request.libraries / "lib":
-            subprocess.run([strip, "--strip-unneeded", target], check=True)
+            # The sysroot's start-up code claims to need x86-64-v2, and does not.
+            options = ["--strip-unneeded", "--remove-section=.note.gnu.property"]
+            subprocess.run([strip, *options, target], check=True)
         patch(target, "--remove-rpath")
         # No other machine may look for this one's folders, as OpenSSL would.
         folder = os.fsencode(self._request.libraries)

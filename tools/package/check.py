@@ -98,15 +98,22 @@ class Check:
         )
 
     def cmake(self) -> None:
-        run(
-            ROOT / "bazelw",
-            "build",
-            "--config=release",
-            "//tools/package:archive",
-            cwd=ROOT,
-        )
         folder = self._empty_folder("cmake")
-        with tarfile.open(ROOT / "bazel-bin/tools/package/wick.tar.gz") as archive:
+        # Apart from the checkout's own outputs.
+        bazel = ROOT / "bazelw", f"--output_base={folder}/out"
+        links = f"--symlink_prefix={folder}/bazel-"
+        try:
+            run(
+                *bazel,
+                "build",
+                "--config=release",
+                links,
+                "//tools/package:archive",
+                cwd=ROOT,
+            )
+        finally:
+            run(*bazel, "shutdown", cwd=ROOT)
+        with tarfile.open(folder / "bazel-bin/tools/package/wick.tar.gz") as archive:
             archive.extractall(folder, filter="data")
         wick = (folder / "wick").rename(folder / "moved here")
         shutil.copytree(ROOT / "examples/cmake", folder / "project")
