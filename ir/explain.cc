@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -84,13 +85,34 @@ std::string ReasonFor(const Node& guard) {
   return text ? *text : "only the example's path was captured";
 }
 
+// Whether it cuts a dimension of constant size in a constant way.
+bool GivesAFixedCount(const Node& node) {
+  const bool is_unbind = node.name().starts_with("aten.unbind.");
+  const auto& operands = node.operands();
+  if ((!is_unbind && !node.name().starts_with("aten.split.") &&
+       !node.name().starts_with("aten.chunk.")) ||
+      operands.empty() || operands[0].value() == nullptr ||
+      !std::all_of(operands.begin() + 1, operands.end(),
+                   std::mem_fn(&Operand::is_constant))) {
+    return false;
+  }
+  const size_t place = is_unbind ? 1 : 2;
+  const auto* given =
+      place < operands.size() ? operands[place].As<int64_t>() : nullptr;
+  const auto& sizes = operands[0].value()->type().sizes();
+  const int64_t rank = std::ssize(sizes), dim = given ? *given : 0;
+  return -rank <= dim && dim < rank &&
+         sizes[(dim + rank) % rank].constant().has_value();
+}
+
 // A list of known length, like a tuple, can be unpacked without a check.
 bool ChecksACount(const Node& node) {
   if (node.primitive() != Primitive::kUnpack) return false;
   const Value* sequence = node.operand(0).value();
   // These answer for the number of their results themselves.
   if (sequence != nullptr && sequence->node() != nullptr &&
-      (sequence->node()->IsOperator(kPythonCall) ||
+      (GivesAFixedCount(*sequence->node()) ||
+       sequence->node()->IsOperator(kPythonCall) ||
        sequence->node()->IsOperator(kCustomBackward) ||
        sequence->node()->IsOperator(kMissingBackward))) {
     return false;

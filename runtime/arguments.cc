@@ -91,13 +91,29 @@ std::string DescribeTree(const Tree& tree) {
       return "the class " + *tree.constant.As<std::string>();
     return absl::StrCat(ClassOf(tree), ".", *tree.constant.As<std::string>());
   }
-  std::string text = absl::StrCat(
-      "a ", tree.class_name.empty() ? NameOf(tree.kind) : ClassOf(tree));
+  std::string text(tree.class_name.empty() ? NameOf(tree.kind) : ClassOf(tree));
+  text.insert(0, text.find_first_of("AEIOaeio") == 0 || text == "ndarray"
+                     ? "an "
+                     : "a ");
   if (!tree.is_container()) return text;
   if (ir::IsRepeated(tree)) return text;
   if (tree.keys.empty())
     return absl::StrCat(text, " of ", tree.children.size());
   return absl::StrCat(text, " with ", ir::Operand(tree.keys).ToString());
+}
+
+std::string_view AdviceOnMismatch(const Tree& wanted, const Tree& given,
+                                  const std::string& path) {
+  if (wanted.kind == Kind::kLeaf &&
+      std::ranges::count(given.keys, ir::Operand(path)) > 0) {
+    return "; pass its items as keywords, as in program(**batch)";
+  }
+  const bool may_convert =
+      wanted.kind == Kind::kLeaf &&
+      (given.kind == Kind::kList || given.kind == Kind::kOpaque);
+  return may_convert
+             ? "; convert it to a tensor, or capture the model again with it"
+             : "; to pass that, capture the model again with it";
 }
 
 // A part of the arguments, and the first of its leaves.
@@ -188,8 +204,12 @@ class Binder {
     for (size_t i = 0; i < keys.size(); ++i) {
       const std::string name = arguments_.keywords.StepTo(i);
       if (std::ranges::count(known, name) == 0) {
-        return Bad(method_.name, "() was not captured with an argument '", name,
-                   "'", DidYouMean(name, known));
+        for (size_t j = 0; j < keys.size(); ++j)
+          std::erase(known, arguments_.keywords.StepTo(j));
+        return Bad(
+            method_.name, "() was not captured with an argument '", name, "'",
+            DidYouMean(name, known),
+            "\n  fix:  leave it out, or capture the model again with it");
       }
       if (std::ranges::count(keys, keys[i]) > 1) return GivenTwice(name);
     }
@@ -341,7 +361,7 @@ class Binder {
                  ", as it was in the example, but is ",
                  given.tree->kind == Kind::kLeaf ? DescribeValue(*given.leaves)
                                                  : DescribeTree(*given.tree),
-                 "; to pass that, capture the model again with it");
+                 AdviceOnMismatch(wanted, *given.tree, path));
     }
     const auto* number = given.tree->constant.As<int64_t>();
     if (wanted.is_container() && number != nullptr)

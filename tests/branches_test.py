@@ -576,3 +576,17 @@ def test_math_fails_where_pythons_does(function):
     )
     with pytest.raises(wick.InputError, match="no finite value"):
         program(torch.tensor(1e4 if function is math.exp else -1.0))
+
+
+def test_a_comprehension_in_a_branch_leaves_its_namesake_alone():
+    def forward(x, flag):
+        if flag.sum() > 0:
+            parts = {n: x if n else -x for n, x in enumerate([x + 1, x + 2])}
+            x = x * parts[0]
+        return x
+
+    check_program(
+        module_of(forward),
+        (torch.ones(2), -torch.ones(1)),
+        (torch.ones(2) * 3, torch.ones(1)),
+    )

@@ -221,6 +221,22 @@ def test_captures_a_transformers_model_with_its_labels():
     assert_same(program(ids, torch.ones_like(ids)).logits, model(ids).logits.detach())
 
 
+def test_captures_the_inputs_that_a_tokenizer_gives():
+    config = transformers.BertConfig(vocab_size=20, hidden_size=12, num_hidden_layers=1)
+    model = transformers.BertModel(config).eval()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b"]
+    tokenizer = transformers.BertTokenizer({word: i for i, word in enumerate(words)})
+    for part in (model, tokenizer):
+        part.save_pretrained("tiny")
+    run("capture tiny -o m.wick")
+    batch = tokenizer(["a", "b a"], ["b", "a"], padding=True, return_tensors="pt")
+    save_file(dict(batch), "in.safetensors")
+    run("run m.wick -i in.safetensors -o output.pooler_output=y.npy")
+    assert_same(torch.from_numpy(np.load("y.npy")), model(**batch).pooler_output)
+    save_file(dict(batch) | {"other": torch.ones(1)}, "in.safetensors")
+    assert "'other'\n  fix:" in run("run m.wick -i in.safetensors", status=1)
+
+
 def test_captures_from_a_config_alone_and_runs_on_a_checkpoint():
     config = transformers.LlamaConfig(
         vocab_size=20, hidden_size=64, intermediate_size=8, num_hidden_layers=1

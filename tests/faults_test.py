@@ -189,7 +189,7 @@ def test_a_failed_pass_leaves_its_replay():
     message, line = str(caught.value).split("\n  replay: ")
     with pytest.raises(wick.Error, match=re.escape(message)):
         eval(line)
-    assert "all: true" in pathlib.Path(re.findall(r'"(\S+txtpb)', line)[0]).read_text()
+    assert "all: true" in pathlib.Path(re.findall(r'[^"]+txtpb', line)[0]).read_text()
 
     def fail(command):
         return subprocess.run(

@@ -329,3 +329,23 @@ def test_each_instance_keeps_its_own_state():
     assert program.state["norm.num_batches_tracked"] == 0
     with pytest.raises(wick.InputError, match="is state"):
         program(models[0].state_dict(), X)
+
+
+FACTOR = 2
+
+
+class Scaler:
+    def __init__(self, x):
+        self.scaled = x * FACTOR
+
+
+def test_sees_what_a_constructor_reads_at_a_warm_call(monkeypatch):
+    def forward(x):
+        return Scaler(x).scaled
+
+    model, x = module_of(forward), torch.ones(2)
+    for _ in range(100):  # Python specializes the call.
+        model(x)
+    program = wick.capture(model, (x,))
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert not program.matches(model)

@@ -93,7 +93,7 @@ def test_bad_calls_are_ordinary_exceptions(program):
         ((), {}, "missing the argument 'input'"),
         ((x, x), {}, "takes 1 positional arguments, but got 2"),
         ((), {"inputs": x}, "did you mean 'input'"),
-        ((x.numpy(),), {}, "but is a ndarray"),
+        ((x.numpy(),), {}, "but is an ndarray"),
         ((x.as_subclass(type("Custom", (torch.Tensor,), {})),), {}, "but is a Custom"),
         ((x.to_sparse(),), {}, "must be a dense tensor"),
         ((x.t(),), {}, r"in self\.0(.|\n)*cannot be multiplied"),
@@ -149,3 +149,31 @@ def test_a_call_releases_the_gil():
     while thread.is_alive():
         seen.add(started.item())
     assert 1 in seen
+
+
+def test_mistakes_with_a_batch_get_fitting_advice():
+    model = module_of(lambda ids, mask: ids * mask)
+    batch = {"ids": torch.ones(2), "mask": torch.ones(2)}
+    with pytest.raises(TypeError, match=r"capture\(model, \(\), batch\)"):
+        wick.capture(model, batch)
+    program = wick.capture(model, (), batch)
+    with pytest.raises(wick.InputError, match=r"program\(\*\*batch\)"):
+        program(batch, None)
+    with pytest.raises(wick.InputError, match="an ndarray; convert it to a tensor"):
+        program(batch["ids"].numpy(), batch["mask"])
+    with pytest.raises(wick.InputError, match="'extra'\n  fix:  leave it out"):
+        program(**batch, extra=1)
+    with pytest.raises(AttributeError, match=r"no nn\.Module"):
+        program.eval()
+
+
+def test_explain_lists_no_guard_on_a_fixed_count():
+    def forward(self, x):
+        start, end = self.layer(x).split(1, dim=-1)
+        first, second = x.split(1)
+        return start + end + first.sum() + second.sum()
+
+    model = module_of(forward, layer=torch.nn.Linear(3, 2))
+    text = wick.capture(model, (torch.ones(2, 3),)).explain()
+    assert "x.split(1)" in text
+    assert "dim=-1" not in text

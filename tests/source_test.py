@@ -3,13 +3,15 @@
 import ast
 import itertools
 import os
+import re
+import sys
 import textwrap
 
 import pytest
 from random_python import Generator, outcome
 
 import wick
-from wick import _semantics
+from wick import _comprehension_names, _semantics
 
 PASSES = [
     "lower_match",
@@ -48,6 +50,24 @@ def test_random_functions(pipeline):
         changed += rewritten != wick.rewrite_source(text, "none")
         assert_same_behaviour(text, rewritten)
     assert changed > len(SEEDS) / 10
+
+
+def with_separate_names(text):
+    _comprehension_names.separate(tree := ast.parse(text))
+    return ast.unparse(tree)
+
+
+def test_renaming_the_variables_of_comprehensions_keeps_behaviour():
+    text = "x = [(x, lambda x=x: x, [x for x in x]) for x in x], {y: y for y in x}"
+    assert re.sub(r"_\d+_", "'", with_separate_names(text)) == (
+        "x = ([(x', lambda x=x': x, [x' for x' in x']) for x' in x], {y: y for y in x})"
+    )
+    for seed in SEEDS:
+        text = Generator(seed).function()
+        rewritten = with_separate_names(wick.rewrite_source(text, "capture"))
+        # Only so is the original safe from the faults of later Pythons.
+        original = text if sys.version_info < (3, 12) else with_separate_names(text)
+        assert_same_behaviour(original, rewritten)
 
 
 def test_passes_run_in_any_order_and_on_their_own_output():

@@ -10,7 +10,7 @@ constexpr const char* kExact = R"(
 
 TEST(ApproximateGeluTest, GoesThroughTanh) {
   wick::ExpectRewrite("approximate_gelu", {kSignature, kExact, R"(
-    %y: f32[n] = aten.gelu.default(%x, "tanh")
+    %y: f32[n] = aten.gelu.default(%x, "tanh")  at self.head "net.py":7:16
     return %y)"});
 }
 

@@ -14,7 +14,7 @@ def declare_pass(name, has_options, deps, test_deps, parts = []):
       parts: The stems of its private headers and their sources.
     """
     if has_options:
-        pass_options(name = "options", src = name + ".proto")
+        pass_options(name = "options", src = name + ".proto", includes = [])
         deps = deps + [":options"]
     cc_library(
         name = name,

@@ -88,7 +88,10 @@ def capture(
             f"wick.capture takes an nn.Module, not a {type(model).__name__}"
         )
     if not isinstance(args, tuple | list):
-        raise TypeError(f"args must be a tuple, not a {type(args).__name__}")
+        hint = "; keywords go after it, as in capture(model, (), batch)" * isinstance(
+            args, Mapping
+        )
+        raise TypeError(f"args must be a tuple, not a {type(args).__name__}{hint}")
     if "_modules" not in vars(model) and not isinstance(model, torch.jit.ScriptModule):
         raise CaptureError(
             f"this {type(model).__name__} is not set up as a module; have its "

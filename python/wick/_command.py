@@ -100,6 +100,12 @@ def _capture(options: argparse.Namespace) -> None:
     if options.pipeline:
         program = program.run_passes(options.pipeline)
     program.save(options.output)
+    if is_terminal():
+        hint = "" if options.pipeline else "; `wick opt` makes it fast"
+        print(
+            f"wrote {options.output}, which takes {', '.join(program.inputs)}{hint}",
+            file=sys.stderr,
+        )
 
 
 def main() -> int:

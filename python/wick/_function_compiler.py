@@ -2,11 +2,12 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Mapping
 from types import CodeType
 from typing import Any
 
-from wick import operators
+from wick import _comprehension_names, operators
 from wick._code_objects import children, definition_sites
 from wick._function_source import FunctionNode, NotRewritable, compile_like
 
@@ -118,6 +119,8 @@ def compile_function(
         function, {**dict.fromkeys(_operator_names(module), operators), **modules}
     )
     _strip_header(function, code)
+    if sys.version_info >= (3, 12):
+        _comprehension_names.separate(function)
     compiled: CodeType = compile_like(code, _in_context(function, code, class_name))
     for _ in range(2 if class_name is None else 3):
         (compiled,) = children(compiled)

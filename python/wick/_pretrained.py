@@ -31,11 +31,35 @@ def _from_timm(name: str, has_weights: bool) -> Source:
     return Source(model, (torch.randn(2, *model.pretrained_cfg["input_size"]),))
 
 
-def _input_names_of(model: Any) -> list[str]:
-    """Text comes in padded batches, so it gets its mask."""
-    takes_mask = "attention_mask" in inspect.signature(model.forward).parameters
+def _names_from_preprocessing(name: str) -> list[str]:
+    """What the model's tokenizer or processor gives, if it has one that loads."""
+    import transformers
+
+    files = "preprocessor_config.json", "tokenizer_config.json"
+    with contextlib.suppress(OSError, ValueError, ImportError, AttributeError):
+        if any(
+            transformers.utils.cached_file(
+                name, file, _raise_exceptions_for_missing_entries=False
+            )
+            for file in files
+        ):
+            return list(
+                transformers.AutoProcessor.from_pretrained(name).model_input_names
+            )
+    return []
+
+
+def _input_names_of(model: Any, name: str) -> list[str]:
+    """Batches come padded, and without their masks a model gives other results."""
+    parameters = inspect.signature(model.forward).parameters
     names = default_names(model)[0]
-    return [*names, "attention_mask"] if takes_mask and "input_ids" in names else names
+    wanted = ["attention_mask"] * ("input_ids" in names) + ["pixel_mask"]
+    wanted += [
+        x
+        for x in _names_from_preprocessing(name)
+        if x in ("attention_mask", "token_type_ids")
+    ]
+    return list(dict.fromkeys(names + [x for x in wanted if x in parameters]))
 
 
 def _from_transformers(name: str, config: Any, has_weights: bool) -> Source:
@@ -53,7 +77,7 @@ def _from_transformers(name: str, config: Any, has_weights: bool) -> Source:
     labels = [label for _, label in sorted((config.id2label or {}).items())]
     has_labels = any(not label.startswith("LABEL_") for label in labels)
     metadata = {"labels": labels} if has_labels else {}
-    return Source(model.eval(), (), {}, metadata, _input_names_of(model))
+    return Source(model.eval(), (), {}, metadata, _input_names_of(model, name))
 
 
 def load_pretrained(name: str, has_weights: bool = True) -> Source:

@@ -279,6 +279,13 @@ class Program:
     def __getattr__(self, name: str) -> "Method":
         if "_native" not in vars(self):
             raise AttributeError(name)
+        if name not in self.methods and not name.startswith("_"):
+            raise AttributeError(
+                f"the program has no method or attribute '{name}'; its methods are "
+                f"{', '.join(self.methods)}. It is no nn.Module: it keeps the mode, "
+                "the dtypes and the device that the model had at capture, and none of "
+                "its other attributes"
+            )
         return self.method(name)
 
     @property

@@ -132,6 +132,8 @@ class Gatherer {
         WICK_RETURN_IF_ERROR(lists_.Add(name, tensor));
         continue;
       }
+      if (std::ranges::count(ports_, name, &Port::name) == 0)
+        return NoSuchInput(name, tensors);
       WICK_ASSIGN_OR_RETURN(const size_t index,
                             FindPort(ports_, name, "input"));
       const bool is_number =
@@ -140,6 +142,20 @@ class Gatherer {
           Set(index, is_number ? c10::IValue(tensor.item()) : tensor));
     }
     return absl::OkStatus();
+  }
+
+  absl::Status NoSuchInput(const std::string& name,
+                           const NamedTensors& given) const {
+    std::vector<std::string> others;
+    for (const Port& port : ports_) {
+      if (std::ranges::count(given, port.name,
+                             &NamedTensors::value_type::first) == 0)
+        others.push_back(port.name);
+    }
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the program has no input '", name, "'", DidYouMean(name, others),
+        "\n  fix:  if the model needs it, capture it again with this file as "
+        "the example: wick capture ... --input FILE"));
   }
 
   // Tensors that the program does not use are passed over.

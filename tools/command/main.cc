@@ -191,7 +191,8 @@ int Main(int argc, char** argv) {
       absl::StrCat("wick ", WICK_VERSION, " (LibTorch ", WICK_TORCH_VERSION,
                    ", file format ", ir::kFormatVersion, ")"));
   const std::string pipeline_help =
-      "A pipeline's or a pass's name, a .txtpb file, or its text";
+      "A pipeline's or a pass's name, such as optimize; a .txtpb file; or its "
+      "text";
 
   CaptureFlags capture_flags;
   CLI::App& capture = *app.add_subcommand(
@@ -228,10 +229,13 @@ int Main(int argc, char** argv) {
   opt.add_flag("--report", opt_flags.report, "Print each pass's time");
 
   RewriteFlags rewrite_flags;
+  const std::string source_pipeline_help =
+      "A pipeline's or a pass's name, a .txtpb file, or its text";
   CLI::App& rewrite =
       *app.add_subcommand("rewrite", "Run source passes on a Python file");
   rewrite.add_option("file", rewrite_flags.file, "A .py file")->required();
-  rewrite.add_option("--pipeline", rewrite_flags.pipeline, pipeline_help)
+  rewrite
+      .add_option("--pipeline", rewrite_flags.pipeline, source_pipeline_help)
       ->capture_default_str();
   rewrite.add_flag("--diff", rewrite_flags.diff,
                    "Give only what the passes changed, as a unified diff");

@@ -85,6 +85,8 @@ def main() -> None:
         bundle.finish(libtorch=root / "libtorch/lib")
         bundle.write_notices(root / "NOTICE")
         _copy(request.file("license"), root / "LICENSE")
+        for file in request.files["example"]:
+            _copy(file, root / "share/wick/example" / file.name)
         _add_headers(request, root / "include/wick")
         _add_libtorch(request, root / "libtorch")
         (root / "lib/cmake/wick").mkdir(parents=True)

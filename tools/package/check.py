@@ -116,7 +116,7 @@ class Check:
         with tarfile.open(folder / "bazel-bin/tools/package/wick.tar.gz") as archive:
             archive.extractall(folder, filter="data")
         wick = (folder / "wick").rename(folder / "moved here")
-        shutil.copytree(ROOT / "examples/cmake", folder / "project")
+        shutil.copytree(wick / "share/wick/example", folder / "project")
         tools = folder / "tools"
         tools.mkdir()
         for name in ("cmake", "make", "c++", "as", "ld", "sh", "uname"):

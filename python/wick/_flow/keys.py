@@ -30,7 +30,12 @@ def _lookups(tree: ast.AST) -> dict[tuple[int, int], tuple[ast.expr, ast.expr, b
             and getattr(node.func, "id", "") == "getattr"
         ):
             found.append((node.args[0], node.args[1], True))
-    return {(lookup[1].lineno, lookup[1].col_offset): lookup for lookup in found}
+    return {
+        (part.lineno, part.col_offset): lookup
+        for lookup in found
+        # From 3.12 on, each field of an f-string has a place of its own.
+        for part in (lookup[1], *getattr(lookup[1], "values", ()))
+    }
 
 
 def _prefix_of(key: ast.expr) -> str | None:
