@@ -180,10 +180,13 @@ absl::Status VerifyTree(const Tree& tree) {
   return absl::OkStatus();
 }
 
+using Functions = absl::flat_hash_map<std::string_view, const Function*>;
+
 class FunctionVerifier {
  public:
-  FunctionVerifier(const Program& program, const Function& function)
-      : program_(program), function_(function) {}
+  FunctionVerifier(const Program& program, const Functions& functions,
+                   const Function& function)
+      : program_(program), functions_(functions), function_(function) {}
 
   absl::Status Run() {
     absl::flat_hash_set<std::pair<std::string_view, int>> names;
@@ -298,8 +301,9 @@ class FunctionVerifier {
       case NodeKind::kWriteState:
         return VerifyStateAccess(node);
       case NodeKind::kCall: {
-        const Function* callee = program_.FindFunction(node.name());
-        WICK_RETURN_IF_ERROR(Require(callee, "there is no such function"));
+        WICK_RETURN_IF_ERROR(Require(functions_.contains(node.name()),
+                                     "there is no such function"));
+        const Function* callee = functions_.at(node.name());
         WICK_RETURN_IF_ERROR(RequireFit(TypesOf(callee->body().arguments()),
                                         node.operands(), "the arguments"));
         return RequireResults(node, callee->result_types);
@@ -331,6 +335,7 @@ class FunctionVerifier {
   }
 
   const Program& program_;
+  const Functions& functions_;
   const Function& function_;
   absl::flat_hash_set<const Value*> visible_;
   absl::flat_hash_set<const ModuleCall*> calls_ = {nullptr};
@@ -395,11 +400,14 @@ absl::Status Verify(const Program& program) {
   WICK_RETURN_IF_ERROR(VerifyWeightsAndStates(program));
   WICK_RETURN_IF_ERROR(VerifyWeightData(program));
   WICK_RETURN_IF_ERROR(VerifyMetadata(program.metadata));
-  absl::flat_hash_set<std::string_view> names;
+  Functions functions;
   for (const auto& function : program.functions) {
-    WICK_RETURN_IF_ERROR(Require(names.insert(function->name()).second, "@",
-                                 function->name(), " is defined twice"));
-    WICK_RETURN_IF_ERROR(FunctionVerifier(program, *function).Run());
+    WICK_RETURN_IF_ERROR(
+        Require(functions.try_emplace(function->name(), function.get()).second,
+                "@", function->name(), " is defined twice"));
+  }
+  for (const auto& function : program.functions) {
+    WICK_RETURN_IF_ERROR(FunctionVerifier(program, functions, *function).Run());
   }
   for (const Method& method : program.methods) {
     WICK_RETURN_IF_ERROR(VerifyMethod(program, method));

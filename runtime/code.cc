@@ -18,12 +18,16 @@ using ir::NodeKind;
 using Kind = Instruction::Kind;
 using PlacedWeights = absl::flat_hash_map<std::string, at::Tensor>;
 
+using FunctionNumbers = absl::flat_hash_map<std::string_view, int>;
+
 class FunctionCompiler {
  public:
   // Without `weights`, the code asks for them as it runs.
-  FunctionCompiler(const ir::Program& program, const DeviceMap& devices,
-                   PlacedWeights* weights, std::shared_ptr<PlanMemory> memory)
+  FunctionCompiler(const ir::Program& program, const FunctionNumbers& numbers,
+                   const DeviceMap& devices, PlacedWeights* weights,
+                   std::shared_ptr<PlanMemory> memory)
       : program_(program),
+        numbers_(numbers),
         devices_(devices),
         weights_(weights),
         memory_(std::move(memory)) {}
@@ -204,9 +208,7 @@ class FunctionCompiler {
       last().kind = Kind::kAskForWeight;
     } else if (node.kind() == NodeKind::kCall) {
       last().kind = Kind::kCall;
-      last().target = std::ranges::find(program_.functions, node.name(),
-                                        &ir::Function::name) -
-                      program_.functions.begin();
+      last().target = numbers_.at(node.name());
     } else if (node.kind() == NodeKind::kReadState ||
                node.kind() == NodeKind::kWriteState) {
       last().kind = node.kind() == NodeKind::kReadState ? Kind::kReadState
@@ -220,6 +222,7 @@ class FunctionCompiler {
   }
 
   const ir::Program& program_;
+  const FunctionNumbers& numbers_;
   const DeviceMap& devices_;
   PlacedWeights* weights_;
   std::shared_ptr<PlanMemory> memory_;
@@ -247,11 +250,14 @@ absl::StatusOr<std::vector<Code>> Compile(const ir::Program& program,
                                           bool asks_for_weights) {
   PlacedWeights weights;
   const std::shared_ptr<PlanMemory> memory = NewPlanMemory();
+  FunctionNumbers numbers;
+  for (const auto& function : program.functions)
+    numbers.try_emplace(function->name(), numbers.size());
   std::vector<Code> functions;
   for (const auto& function : program.functions) {
     WICK_ASSIGN_OR_RETURN(
         functions.emplace_back(),
-        FunctionCompiler(program, devices,
+        FunctionCompiler(program, numbers, devices,
                          asks_for_weights ? nullptr : &weights, memory)
             .Compile(*function));
   }

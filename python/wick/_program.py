@@ -281,7 +281,7 @@ class Program:
             raise AttributeError(name)
         if name not in self.methods and not name.startswith("_"):
             raise AttributeError(
-                f"the program has no method or attribute '{name}'; its methods are "
+                f"the program has no method '{name}'; it has "
                 f"{', '.join(self.methods)}. It is no nn.Module: it keeps the mode, "
                 "the dtypes and the device that the model had at capture, and none of "
                 "its other attributes"
