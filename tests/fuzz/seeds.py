@@ -29,7 +29,7 @@ def from_case(path, scratch):
     yield "python_source", path.read_bytes()
     case = runpy.run_path(str(path))
     (args, kwargs), *_ = case["inputs"]()
-    with contextlib.suppress(wick.Error):
+    with contextlib.suppress(wick.Error, NotImplementedError):
         program = wick.capture(case["build"](), args, kwargs)
         for each in (program, program.run_passes("optimize")):
             each.save(scratch)
