@@ -119,7 +119,7 @@ TEST(StateTest, CallsTakeTurns) {
 }
 
 TEST(StoppingTest, EndsBothARunningCallAndAWaitingOne) {
-  ASSERT_OK_AND_ASSIGN(const Module module, Make(kCounting, "optimize"));
+  ASSERT_OK_AND_ASSIGN(const Module module, Make(kCounting, "none"));
   std::atomic<bool> has_begun = false, is_cancelled = false;
   std::jthread endless([&] {
     const auto ask = [&] {

@@ -96,13 +96,11 @@ def measure_leak(what: str, work: Callable[[int], object], count: int) -> None:
 def measure_leaks() -> None:
     example = (torch.ones(2, 4),)
     program = wick.capture(Shrinking().eval(), example)
-    for name, each in (
-        ("plain", program),
-        ("optimized", program.run_passes("optimize")),
-    ):
-        measure_leak(
-            f"{name} calls", lambda i, p=each: p(torch.randn(1 + i % 97, 4)), 100_000
-        )  # type: ignore[misc]
+    optimized = program.run_passes("optimize")
+    measure_leak("calls", lambda i: program(torch.randn(1 + i % 97, 4)), 100_000)
+    measure_leak(
+        "optimized calls", lambda i: optimized(torch.randn(1 + i % 97, 4)), 100_000
+    )
     measure_leak("captures", lambda _: wick.capture(Shrinking().eval(), example), 500)
 
 

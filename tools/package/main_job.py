@@ -1,4 +1,4 @@
-"""What check.py runs where wick is installed. It leaves files for the C++ examples."""
+"""What check_installs.py runs where wick is installed. It leaves files for C++."""
 
 import argparse
 import itertools
@@ -81,10 +81,10 @@ def use_onnx() -> None:
     import onnx
     import onnxruntime
 
-    ports = [[onnx.helper.make_tensor_value_info(name, 1, [1])] for name in "xy"]
+    x, y = (onnx.helper.make_tensor_value_info(name, 1, [1]) for name in "xy")
     graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("Neg", "x", "y")], "g", *ports
-    )  # type: ignore[arg-type]
+        [onnx.helper.make_node("Neg", "x", "y")], "g", [x], [y]
+    )
     model = onnx.helper.make_model(
         graph, ir_version=9, opset_imports=[onnx.helper.make_opsetid("", 17)]
     )
