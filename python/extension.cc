@@ -5,6 +5,7 @@
 #include "python/editor_binding.h"
 #include "python/gradient_binding.h"
 #include "python/graph_bindings.h"
+#include "python/own_generators.h"
 #include "python/partition_binding.h"
 #include "python/picture_binding.h"
 #include "python/snapshot_binding.h"
@@ -23,6 +24,7 @@ PYBIND11_MODULE(_C, module) {
   wick::python::BindPictures(module);
   wick::python::BindSnapshot(module);
   wick::python::BindDiversion(module);
+  wick::python::BindOwnGenerators(module);
   wick::python::BindGradients(module);
   wick::python::BindWeights(module);
   wick::python::BindSource(module);

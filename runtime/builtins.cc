@@ -88,6 +88,15 @@ std::string WithReason(const ir::Node& node, std::string why) {
   return why;
 }
 
+// An example does not help where the other path is one that capture refuses.
+std::string RemedyFor(const ir::Node& node) {
+  return absl::StrCat(
+      kCaptureAgain,
+      node.metadata.contains("reason")
+          ? "; if that is refused, change the model to remove the cause above"
+          : "");
+}
+
 absl::Status Unpack(const ir::Node& node, Stack& stack) {
   const c10::IValue sequence = std::move(stack[0]);
   const c10::ArrayRef<c10::IValue> items = ItemsOf(sequence);
@@ -98,7 +107,7 @@ absl::Status Unpack(const ir::Node& node, Stack& stack) {
             node,
             absl::StrCat("the number of pieces was ", node.results().size(),
                          " for the example, and is ", items.size(), " now")),
-        kCaptureAgain));
+        RemedyFor(node)));
   }
   stack.assign(items.begin(), items.end());
   return absl::OkStatus();
@@ -175,7 +184,7 @@ absl::Status RunGuard(const ir::Node& node, Stack& stack) {
               node.name().empty() ? ir::Describe(node.operand(0)) : node.name(),
               "` was ", ir::Describe(node.operand(1)),
               " for the example, and is ", ir::Describe(found), " now")),
-      kCaptureAgain));
+      RemedyFor(node)));
 }
 
 }  // namespace

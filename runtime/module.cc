@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "ATen/CPUGeneratorImpl.h"
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
 #include "ir/file.h"
@@ -16,6 +17,7 @@
 #include "runtime/call_modes.h"
 #include "runtime/code.h"
 #include "runtime/interpreter.h"
+#include "runtime/own_generator.h"
 #include "runtime/setup.h"
 #include "runtime/stopping.h"
 
@@ -210,6 +212,8 @@ absl::Status Module::WarmUp(const std::vector<c10::IValue>& arguments,
   return WithoutThrowing([&]() -> absl::Status {
     WICK_ASSIGN_OR_RETURN(Stack inputs, Bind(*method, arguments, keywords));
     for (c10::IValue& input : inputs) input = CopyOf(input);
+    // Only a GPU's generator has to be put back.
+    const runtime::OwnGenerator own(at::detail::createCPUGenerator());
     at::Generator generator = shared_->generator();
     std::unique_lock lock(generator.mutex());
     const at::Tensor random_state = generator.get_state();

@@ -12,6 +12,7 @@
 #include "ir/support/status_macros.h"
 #include "ir/verifier.h"
 #include "runtime/code.h"
+#include "runtime/own_generator.h"
 #include "runtime/parameters.h"
 #include "runtime/stopping.h"
 
@@ -78,8 +79,7 @@ void Setup::BeginCall(const CallOptions& options) const {
 }
 
 at::Generator Setup::generator() const {
-  return at::globalContext().defaultGenerator(device.is_meta() ? c10::kCPU
-                                                               : device);
+  return DefaultGenerator(device.is_meta() ? c10::kCPU : device);
 }
 
 std::function<absl::Status()> StopCheckFor(const CallOptions& options) {

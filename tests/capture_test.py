@@ -7,7 +7,6 @@ import enum
 import functools
 import logging
 import math
-import threading
 import warnings
 
 import numpy as np
@@ -369,18 +368,6 @@ def test_any_registered_operator_is_captured():
         lambda boxes, scores: boxes[torchvision.ops.nms(boxes, scores, 0.5)]
     )
     check_program(model, scene(3), scene(20), scene(0))
-
-
-def test_eager_code_on_another_thread_is_not_recorded():
-    other = nn.Linear(2, 2)
-
-    def forward(x):
-        thread = threading.Thread(target=lambda: other(torch.ones(2)).tolist())
-        thread.start()
-        thread.join()
-        return x + 1
-
-    assert "linear" not in str(wick.capture(module_of(forward), (torch.ones(2),)))
 
 
 @pytest.mark.parametrize("name", ["Bert", "GPT2", "Llama"])

@@ -91,6 +91,10 @@ def uses_a_thread(self, x):
         return pool.submit(torch.sin, x).result()
 
 
+def calls_item_through_the_class(self, x):
+    return x * torch.Tensor.item(x.sum())
+
+
 def reshapes_an_alias(self, x):
     y = x * 2
     y.float().unsqueeze_(0)
@@ -122,7 +126,8 @@ REFUSALS = [
     (catches_an_error, "catches an error"),
     (uses_a_generator, "generator="),
     (goes_sparse, "sparse"),
-    (uses_a_thread, "fails on traced values"),
+    (uses_a_thread, "run this step on the calling thread"),
+    (calls_item_through_the_class, r"write x\.item\(\)"),
     (reshapes_an_alias, "under another name"),
     (assigns_data, r"`\.data`"),
     (captures_again, "during another capture"),
@@ -199,3 +204,9 @@ def test_an_interrupt_leaves_no_trace():
         wick.capture(model, (torch.ones(1),))
     assert model.count == 0
     assert type(torch.ones(1) + 1) is torch.Tensor
+
+
+def test_a_guard_that_no_example_lifts_says_so():
+    model, x = module_of(lambda x: x if x.sum() > 0 else (x, x)), torch.ones(2)
+    with pytest.raises(wick.GuardError, match=r"(?s)the output is a .*cause above"):
+        wick.capture(model, (x,))(-x)

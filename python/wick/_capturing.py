@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import sys
 import threading
 import types
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from wick._example import Example
 from wick._flow import higher_order
 from wick._fx import operator_calls
 from wick._gradients import backwards, pending
+from wick._isolation import isolated, without_dynamo
 from wick._job import Job
 from wick._list_lengths import with_best_lengths
 from wick._matching.live_state import LiveState
@@ -35,8 +35,6 @@ from wick._snapshot import Snapshot
 from wick._twins import forbid_if_noticeable
 from wick._weight_inputs import find_weight_inputs
 
-# A capture borrows the random generator and some of PyTorch's methods.
-ONE_AT_A_TIME = threading.RLock()
 _SHARDED = "the model is sharded, so the program holds a copy of its weights"
 
 _capturing_threads: set[int] = set()
@@ -70,7 +68,7 @@ def capture_methods(
     leaves, is_sharded = Leaves(model, settings.leaves), _parallel.is_sharded(model)
     if is_sharded and (settings.is_live or not settings.specialize):
         raise CaptureError(f"{_SHARDED}; use wick.capture, with specialize=True")
-    with _interrupts.held_back(), ONE_AT_A_TIME, contextlib.ExitStack() as lasting:
+    with _interrupts.held_back(), isolated(), contextlib.ExitStack() as lasting:
         lasting.enter_context(_progress.showing(f"capturing {type(model).__name__}"))
         lasting.enter_context(_deadline.set_aside())
         lasting.enter_context(sparing_old_objects())
@@ -98,8 +96,7 @@ def _as_plain_python() -> Iterator[None]:
             _capturing_threads.add(threading.get_ident())
             stack.callback(_capturing_threads.clear)
         stack.enter_context(torch.jit._fuser.optimized_execution(False))
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(without_dynamo())
         stack.enter_context(higher_order.written_out())
         stack.enter_context(operator_calls.giving_traced_numbers())
         stack.enter_context(caches.left_clean())

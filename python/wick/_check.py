@@ -9,6 +9,7 @@ import torch
 from wick import _C
 from wick._detours import runs
 from wick._example import Example
+from wick._isolation import forked
 from wick._weights import made_up
 
 # Any but the usual ones, so that a model which seeds itself stands out.
@@ -26,10 +27,9 @@ class Outcome(NamedTuple):
 def seeded() -> Iterator[None]:
     """Each run draws the same random numbers, and the caller's are not used up."""
     made_up.begin_run()
-    on_gpu = torch.cuda.is_initialized()
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
+    with forked(with_gpus=True):
         torch.default_generator.manual_seed(_SEED)
-        if on_gpu:
+        if torch.cuda.is_initialized():
             torch.cuda.manual_seed_all(_SEED)
         yield
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import torch
 
 from wick import _C, _capture
-from wick._capturing import Settings, is_capturing
+from wick._capturing import Settings
 from wick._errors import CancelledError, DeadlineError, GuardError
+from wick._isolation import is_isolated
 from wick._locations import is_plumbing
 from wick._matching.live_state import SharedState
 from wick._program import Program, StrPath
@@ -52,7 +53,7 @@ class _Cache:
         return _Cache, (self._options,)
 
     def call(self, model: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        if is_capturing():
+        if is_isolated():  # In a capture, or in another trial run.
             return model(*args, **kwargs)
         autocast = _autocast_modes()
         # Calls take turns, since the model holds their state.

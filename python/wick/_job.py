@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,6 +27,8 @@ _MAX_RECORDINGS = 80
 # For each method, the examples that it is recorded on.
 _Examples = list[list[Example]]
 _RecordAll = Callable[[_Examples, Snapshot], list[Recording]]
+
+_THREAD_POOLS = "concurrent.futures.thread"
 
 
 class Job:
@@ -228,8 +231,7 @@ class Job:
                 "the model runs in eager, but fails on traced values",
                 method.locator.of_error(failure),
                 f"{type(failure).__name__}: {failure}",
-                "write this step with torch operators; if it needs a plain number, "
-                "apply int() or float(), or name the argument in constants=",
+                _remedy_for(failure),
                 module_path_of(failure),
             )
         )
@@ -360,9 +362,22 @@ class Job:
             method,
             "the recorded program does not do what the model does",
             difference,
-            "look for what no operator shows: seeding, the time, or a test of "
-            "type(), of identity or of the grad mode",
+            "look for what no operator shows: seeding, the time, an empty() that is "
+            "not filled, or a test of type(), of identity or of the grad mode",
         )
+
+
+def _remedy_for(failure: BaseException) -> str:
+    frames = traceback.walk_tb(failure.__traceback__)
+    if any(x.f_globals.get("__name__") == _THREAD_POOLS for x, _ in frames):
+        return "run this step on the calling thread"
+    # PyTorch's own method cannot give a traced number.
+    if "py_node INTERNAL ASSERT" in str(failure):
+        return "write x.item() in the place of torch.Tensor.item(x)"
+    return (
+        "write this step with torch operators; if it needs a plain number, "
+        "apply int() or float(), or name the argument in constants="
+    )
 
 
 def _module_at(diagnostic: str, program: Program) -> str:

@@ -12,6 +12,7 @@ from wick import _C
 from wick._check import observe
 from wick._errors import CaptureError
 from wick._example import Arguments
+from wick._isolation import sharing_draws
 from wick._recording import Method
 from wick._snapshot import Snapshot
 
@@ -24,10 +25,16 @@ def find_lazy_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 @contextlib.contextmanager
 def initialized(model: torch.nn.Module, methods: list[Method]) -> Iterator[None]:
     """The layers stay initialized, unless what runs inside fails."""
-    lazy = find_lazy_weights(model).values()
-    if not lazy:
+    if not find_lazy_weights(model):
         yield
         return
+    with sharing_draws(), _initialized(model, methods):
+        yield
+
+
+@contextlib.contextmanager
+def _initialized(model: torch.nn.Module, methods: list[Method]) -> Iterator[None]:
+    lazy = find_lazy_weights(model).values()
     before, random_state = Snapshot.of_model(model), torch.get_rng_state()
     blanks = [(weight, type(weight), weight.data) for weight in lazy]
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from wick._errors import CaptureError
+from wick._isolation import is_isolated
 from wick._patches import replaced
 
 _FSDP = "torch.distributed.fsdp"
@@ -25,8 +26,15 @@ def _wrapper_classes() -> tuple[Any, ...]:
     return *plain, *_sharding_classes()[0]
 
 
-def _pass_through(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return self.module(*args, **kwargs)
+def _passing_through(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Other threads may be training with the same class."""
+
+    def pass_through(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_isolated():
+            return self.module(*args, **kwargs)
+        return forward(self, *args, **kwargs)
+
+    return pass_through
 
 
 def forward_of(module: torch.nn.Module) -> Callable[..., Any]:
@@ -51,7 +59,8 @@ def unwrapped(model: torch.nn.Module) -> Iterator[None]:
         kinds = {type(module) for module in model.modules()}
         for wrapper in _wrapper_classes():
             if any(issubclass(kind, wrapper) for kind in kinds):
-                stack.enter_context(replaced(wrapper, "forward", _pass_through))
+                forward = _passing_through(wrapper.forward)
+                stack.enter_context(replaced(wrapper, "forward", forward))
         yield
 
 

@@ -21,6 +21,7 @@ from wick._code_objects import CodeMap, with_descendants
 from wick._detours.hooks import are_twins
 from wick._detours.seeding import unrecorded_seed
 from wick._flow.sequences import assign_list, copy_list, is_traced, raw_items
+from wick._isolation import numpys_generator, pythons_generator
 from wick._locations import is_users_own, is_wicks_own
 from wick._rewriter import is_rewritten
 from wick._semantics import cells_of
@@ -235,6 +236,16 @@ class _NumpyGenerator(Place):
         return self.label
 
 
+class _RandomState(_NumpyGenerator):
+    """NumPy's older kind, which also keeps a spare normal number."""
+
+    def read(self) -> Any:
+        return self.owner.get_state(legacy=False)
+
+    def write(self, value: Any) -> None:
+        self.owner.set_state(value)
+
+
 class _Array(Place):
     def read(self) -> Any:
         return self.owner.tobytes()
@@ -333,10 +344,11 @@ def _names_in(code: types.CodeType) -> tuple[str, ...]:
 
 def roots_of(model: torch.nn.Module) -> dict[str, Any]:
     """All that a call of the model can change."""
-    generators: dict[str, Any] = {"random": vars(random)["_inst"]}
-    if "numpy" in sys.modules:
-        generators["numpy.random"] = sys.modules["numpy"].random.get_bit_generator()
-    return generators | {"self": model}
+    return {
+        "random": pythons_generator(),
+        "numpy.random": numpys_generator(),
+        "self": model,
+    }
 
 
 class Snapshot:
@@ -587,7 +599,9 @@ class Snapshot:
                 self._add((_Objects if value.dtype.hasobject else _Array)(label, value))
         elif type(value).__module__.startswith("numpy.random"):
             bits = getattr(value, "_bit_generator", value)
-            if hasattr(bits, "random_raw"):
+            if hasattr(value, "get_state"):
+                self._add(_RandomState(label, value))
+            elif hasattr(bits, "random_raw"):
                 self._add(_NumpyGenerator(label, bits))
 
     def _visit_class(self, kind: type) -> None:

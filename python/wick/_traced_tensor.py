@@ -239,7 +239,8 @@ class TracedTensor(torch.Tensor):
             _C.refuse(
                 "the model uses the text of a tensor",
                 "what is done with that text cannot be recorded",
-                "format it inside the print, log or raise that shows it",
+                "format it inside the print, log or raise that shows it, and make "
+                "that a statement of its own",
             )
         if _C.open_path().is_supposed:
             return defer(self)

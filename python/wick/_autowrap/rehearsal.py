@@ -9,6 +9,7 @@ import torch
 
 from wick._autowrap.writes import Writes
 from wick._check import seeded
+from wick._isolation import isolated
 from wick._snapshot import Snapshot
 
 
@@ -58,6 +59,7 @@ def _copied(leaf: Any) -> Any:
     return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf
 
 
+@isolated()
 def rehearse(
     function: Callable[..., Any],
     model: torch.nn.Module,

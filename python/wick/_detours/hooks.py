@@ -47,19 +47,26 @@ def are_twins(a: Any, b: Any) -> bool:
     )
 
 
+def _renumber(handle: RemovableHandle, number: int) -> None:
+    table: Any = handle.hooks_dict_ref()
+    is_first = next(iter(table)) == handle.id
+    for each in (table, *(reference() for reference in handle.extra_dict_ref)):
+        if handle.id in each:
+            each[number] = each.pop(handle.id)
+    table.move_to_end(number, last=not is_first)
+    handle.id = number
+
+
 def _register(
     name: str, original: Any, module: nn.Module, /, *args: Any, **kwargs: Any
 ) -> Any:
     table = getattr(module, name)
-    fresh = RemovableHandle.next_id
-    earlier = _given.setdefault(module, {}).setdefault((name, len(table)), fresh)
-    if earlier == fresh or earlier in table:
-        return original(module, *args, **kwargs)
-    RemovableHandle.next_id = earlier
-    try:
-        return original(module, *args, **kwargs)
-    finally:
-        RemovableHandle.next_id = fresh
+    place = name, len(table)
+    handle = original(module, *args, **kwargs)
+    earlier = _given.setdefault(module, {}).setdefault(place, handle.id)
+    if earlier not in table:
+        _renumber(handle, earlier)
+    return handle
 
 
 @contextlib.contextmanager

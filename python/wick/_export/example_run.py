@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from wick._export import effects
+from wick._isolation import forked, without_dynamo
 from wick._snapshot import Snapshot
 
 
@@ -84,6 +85,7 @@ def _noting_calls(called: dict[int, CodeType]) -> Iterator[None]:
             outer.enable()
 
 
+@forked(with_gpus=True)
 def find_called_code(
     model: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[CodeType]:
@@ -94,11 +96,10 @@ def find_called_code(
     called: dict[int, CodeType] = {}
     snapshots = Snapshot.of_model(model), Snapshot(args=args, kwargs=kwargs)
     writes = _UndoneWrites()
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices), torch.no_grad():
+    with torch.no_grad():
         try:
             with (
-                torch.compiler.set_stance("force_eager"),
+                without_dynamo(),
                 writes,
                 _noting_calls(called),
             ):

@@ -38,7 +38,11 @@ def with_state(explorer: Explorer, start: Start, call: Thunk) -> Any:
 def _merge(memory: Memory, endings: list[Ending]) -> tuple[Merger, Any]:
     # First, since a path that is left out for its result is no reason to keep state.
     merger = Merger(lambda _: False, loose=True)
-    build = merger.value("the output", [ending.result for ending in endings])
+    try:
+        build = merger.value("the output", [ending.result for ending in endings])
+    except Unmergeable as error:  # It names a field of `Returned`.
+        error.args = (str(error).replace("the output.result", "the output"),)
+        raise
     first = endings[0].sample.changes
     for ending in endings[1:]:
         changes = ending.sample.changes

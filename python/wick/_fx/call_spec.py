@@ -12,6 +12,7 @@ from wick import _C
 from wick._fx.arguments import steps_of
 from wick._fx.results import class_of, enum_member
 from wick._fx.subject import Subject
+from wick._isolation import forked
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -133,7 +134,7 @@ class CallSpec:
     def _learn_from(self, example: Call, input_types: list[_C.IrType]) -> None:
         subject, (args, kwargs) = self._subject, example
         # The call checks the example, and shows the structure of its result.
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with torch.no_grad(), forked():
             detached = pytree.tree_map_only(torch.Tensor, torch.detach, example)
             own_args, own_kwargs = copy.deepcopy(detached)
             instance = subject.native.new_instance()

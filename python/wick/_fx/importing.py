@@ -12,6 +12,7 @@ import torch
 
 from wick._errors import CaptureError, FileError
 from wick._example import Arguments
+from wick._isolation import forked
 from wick._program import Program, load
 
 
@@ -30,7 +31,7 @@ def try_to_import(
         except FileError:
             return None
     if any(example):
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with torch.no_grad(), forked():
             args, kwargs = copy.deepcopy(example)
             program.new_instance()(*args, **kwargs)
     return program

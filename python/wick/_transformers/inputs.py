@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from wick._isolation import forked
 from wick._memory.memory import Memory
 from wick._snapshot import Snapshot
 
@@ -93,6 +94,7 @@ class _Example:
             tokens[:, : self._placeholders] = image
         return tokens
 
+    @forked()
     def _count_placeholders(self) -> int:
         """The tokens that an image takes up, where its features go among the text."""
         model = self._model
@@ -101,7 +103,7 @@ class _Example:
         before = Snapshot.of_model(model)
         try:
             Memory(before).on_copies(True)
-            with torch.no_grad(), torch.random.fork_rng([]):
+            with torch.no_grad():
                 pixels = self._makers["pixel_values"]().to(model.device)
                 features = model.get_image_features(pixels)
         finally:

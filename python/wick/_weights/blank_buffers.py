@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from wick._isolation import forked
 from wick._snapshot import Snapshot
 from wick._transformers.models import is_pretrained
 
@@ -59,7 +60,7 @@ def _run(
     try:
         for place, value in before.with_tensors(replace).items():
             place.write(value)
-        with torch.no_grad(), torch.random.fork_rng([]):
+        with torch.no_grad(), forked():
             torch.default_generator.manual_seed(fill)
             for step in steps:
                 with contextlib.suppress(Exception):  # Its blanks then stay unknown.

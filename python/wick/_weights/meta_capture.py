@@ -8,9 +8,10 @@ import torch
 from torch.utils._device import DeviceContext
 
 from wick import _C
-from wick._capturing import ONE_AT_A_TIME, Settings, capture_methods
+from wick._capturing import Settings, capture_methods
 from wick._errors import CaptureError
 from wick._example import Example
+from wick._isolation import isolated
 from wick._lazy_layers import find_lazy_weights
 from wick._memory.forms import path_of
 from wick._program import Program
@@ -76,7 +77,7 @@ def capture_on_meta(
     examples = [*(x for method in methods for x in method.examples), *others]
     device = _device_for(model, examples)
     stand_ins = made_up.StandIns(device)
-    with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
+    with isolated(), contextlib.ExitStack() as stack:
         stack.enter_context(_outside_meta_scope())
         before = Snapshot.of_model(model)
         stack.callback(before.restore)
