@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "glog/logging.h"
+#include "ir/nearest_first.h"
 
 namespace wick::ir {
 namespace {
@@ -16,6 +17,34 @@ void Collect(const Region& region, bool outer_first, std::vector<Node*>& all) {
     for (const auto& inner : node->regions()) Collect(*inner, outer_first, all);
     if (!outer_first) all.push_back(node);
   }
+}
+
+// Adds the places of `value` in `operands` to `uses`, until there are `count`.
+// A `cat` or a yield can have thousands of operands, which passes replace one
+// by one.
+void AddUsesIn(const Operand::List& operands, const Value* value, size_t count,
+               std::vector<Operand*>& uses) {
+  constexpr size_t kLong = 32;
+  thread_local size_t latest = 0;
+  const size_t size = operands.size();
+  const size_t start = size < kLong ? 0 : latest % size;
+  for (size_t i = 0; i < size && uses.size() < count; ++i) {
+    const size_t at = NearestFirst(start, i, size);
+    const size_t before = uses.size();
+    if (operands[at].value() == value) {
+      uses.push_back(const_cast<Operand*>(&operands[at]));
+    } else if (const auto* items = operands[at].As<Operand::List>()) {
+      AddUsesIn(*items, value, count, uses);
+    }
+    if (size >= kLong && uses.size() > before) latest = at;
+  }
+}
+
+std::vector<Operand*> FindUses(Operand::List& operands, const Value* value,
+                               size_t count) {
+  std::vector<Operand*> uses;
+  AddUsesIn(operands, value, count, uses);
+  return uses;
 }
 
 class Cloner {
@@ -101,16 +130,18 @@ Node* Value::only_user() const {
 
 void Value::ReplaceAllUsesWith(const Operand& replacement) {
   if (replacement.value() == this) return;
+  // The replacement may be one of the operands that are about to change.
+  const Operand copy =
+      replacement;  // NOLINT(performance-unnecessary-copy-initialization)
   for (Node* user : users()) {
-    std::vector<Operand> operands;
-    for (const Operand& operand : user->operands()) {
-      operands.push_back(operand.MapValues([&](Value* value) {
-        return value == this ? replacement : Operand(value);
-      }));
+    for (Operand* use :
+         FindUses(user->operands_, this, users_.count(user->id_))) {
+      user->DropUses(*use);
+      *use = copy;
+      user->AddUses(*use);
     }
-    user->set_operands(std::move(operands));
   }
-  Value* heir = replacement.value();
+  Value* heir = copy.value();
   for (auto& cell : std::exchange(watchers_, {})) {
     *cell = heir;
     if (heir != nullptr) heir->watchers_.push_back(std::move(cell));

@@ -81,17 +81,6 @@ bool IsUnder(std::string_view path, std::string_view outer) {
           (path.size() == outer.size() || path[outer.size()] == '.'));
 }
 
-std::string OwnerOf(const Program& program, std::string_view name) {
-  std::string_view owner;
-  for (const ModuleInfo& module : program.modules) {
-    if (module.path.size() > owner.size() && module.path != name &&
-        IsUnder(name, module.path)) {
-      owner = module.path;
-    }
-  }
-  return std::string(owner);
-}
-
 std::string_view ModuleOf(const Function& function) {
   if (function.calls.empty()) return "";
   return function.calls.front().path;

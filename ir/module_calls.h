@@ -87,8 +87,6 @@ const ModuleCall* CommonCaller(const ModuleCall* a, const ModuleCall* b);
 // Whether `path` is that of `outer`, or of one of its descendants.
 bool IsUnder(std::string_view path, std::string_view outer);
 
-// The path of the module that holds a weight or a state of that name.
-std::string OwnerOf(const Program& program, std::string_view name);
 // The module whose calls a function stands for; empty for the model itself.
 std::string_view ModuleOf(const Function& function);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "ir/nearest_first.h"
 
 namespace wick::ir {
 namespace {
@@ -61,8 +62,12 @@ Program Program::Clone() const {
 }
 
 Function* Program::FindFunction(std::string_view name) const {
-  auto found = std::ranges::find(functions, name, &Function::name);
-  return found == functions.end() ? nullptr : found->get();
+  thread_local size_t latest = 0;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    const size_t at = NearestFirst(latest, i, functions.size());
+    if (functions[at]->name() == name) return functions[latest = at].get();
+  }
+  return nullptr;
 }
 
 const Method* Program::FindMethod(std::string_view name) const {

@@ -47,7 +47,10 @@ absl::flat_hash_set<const Value*> Reachable(std::vector<const Value*> pending,
   return reached;
 }
 
-bool IsCalled(const Program& program, const Function& callee) {
+bool MayBeCalled(const Program& program, const Function& callee) {
+  if (std::ranges::count(program.methods, callee.name(), &Method::function) ==
+      0)
+    return true;
   return std::ranges::any_of(program.functions, [&](const auto& function) {
     return std::ranges::any_of(CollectPreOrder(function->body()),
                                [&](const Node* node) {
@@ -157,7 +160,7 @@ void Rewriter::FindStrideDependence() {
       }
     }
   }
-  const bool is_called = IsCalled(program_, function_);
+  const bool is_called = MayBeCalled(program_, function_);
   function_.body().yield().ForEachInput([&](Value* result) {
     if (is_called || !result->type().is_tensor()) observed.push_back(result);
   });

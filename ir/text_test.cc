@@ -25,6 +25,28 @@ TEST(TextTest, PrintsWhatItParsed) {
               testing::ElementsAre("output.y", "output.z.a"));
 }
 
+TEST(TextTest, ReplacesTheItemsOfALongListInAnyOrder) {
+  constexpr int kCount = 101;
+  std::string arguments = "%z: int", items = "%z";
+  for (int i = 0; i < kCount; ++i) {
+    absl::StrAppend(&arguments, ", %v", i, ": int");
+    absl::StrAppend(&items, ", %v", i, ", %v", kCount - 1 - i);
+  }
+  ASSERT_OK_AND_ASSIGN(
+      const Program program,
+      Parse(absl::StrCat("func @f(", arguments, ") -> list<int> { return [",
+                         items, "] }")));
+  const Region& body = program.functions[0]->body();
+  Operand::List expected = {body.arguments()[0]};
+  for (int i = 0; i < kCount; ++i) {
+    const int scattered = i * 37 % kCount;
+    body.arguments()[1 + scattered]->ReplaceAllUsesWith(scattered);
+    EXPECT_FALSE(body.arguments()[1 + scattered]->is_used());
+    expected.insert(expected.end(), {i, kCount - 1 - i});
+  }
+  EXPECT_EQ(body.yield().operand(0), expected);
+}
+
 TEST(TextTest, ReadsWindowsText) {
   const std::string text =
       "\xEF\xBB\xBF" + absl::StrReplaceAll(Everything(), {{"\n", "\r\n"}});

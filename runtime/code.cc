@@ -18,12 +18,15 @@ using ir::NodeKind;
 using Kind = Instruction::Kind;
 using PlacedWeights = absl::flat_hash_map<std::string, at::Tensor>;
 
-using FunctionNumbers = absl::flat_hash_map<std::string_view, int>;
+// By name.
+struct Numbers {
+  absl::flat_hash_map<std::string_view, int> functions, states;
+};
 
 class FunctionCompiler {
  public:
   // Without `weights`, the code asks for them as it runs.
-  FunctionCompiler(const ir::Program& program, const FunctionNumbers& numbers,
+  FunctionCompiler(const ir::Program& program, const Numbers& numbers,
                    const DeviceMap& devices, PlacedWeights* weights,
                    std::shared_ptr<PlanMemory> memory)
       : program_(program),
@@ -208,13 +211,12 @@ class FunctionCompiler {
       last().kind = Kind::kAskForWeight;
     } else if (node.kind() == NodeKind::kCall) {
       last().kind = Kind::kCall;
-      last().target = numbers_.at(node.name());
+      last().target = numbers_.functions.at(node.name());
     } else if (node.kind() == NodeKind::kReadState ||
                node.kind() == NodeKind::kWriteState) {
       last().kind = node.kind() == NodeKind::kReadState ? Kind::kReadState
                                                         : Kind::kWriteState;
-      last().target = std::distance(program_.states.begin(),
-                                    program_.states.find(node.name()));
+      last().target = numbers_.states.at(node.name());
     } else {
       last().operation = PrepareBuiltin(node);
     }
@@ -222,7 +224,7 @@ class FunctionCompiler {
   }
 
   const ir::Program& program_;
-  const FunctionNumbers& numbers_;
+  const Numbers& numbers_;
   const DeviceMap& devices_;
   PlacedWeights* weights_;
   std::shared_ptr<PlanMemory> memory_;
@@ -250,9 +252,11 @@ absl::StatusOr<std::vector<Code>> Compile(const ir::Program& program,
                                           bool asks_for_weights) {
   PlacedWeights weights;
   const std::shared_ptr<PlanMemory> memory = NewPlanMemory();
-  FunctionNumbers numbers;
+  Numbers numbers;
   for (const auto& function : program.functions)
-    numbers.try_emplace(function->name(), numbers.size());
+    numbers.functions.try_emplace(function->name(), numbers.functions.size());
+  for (const auto& [name, state] : program.states)
+    numbers.states.try_emplace(name, numbers.states.size());
   std::vector<Code> functions;
   for (const auto& function : program.functions) {
     WICK_ASSIGN_OR_RETURN(

@@ -7,11 +7,6 @@ import wick
 # They change results on purpose, or only report.
 LEFT_OUT = {"add_lora", "narrow_linears", "prune", "quantize", "remove_asserts"}
 LEFT_OUT |= {"cost", "precision", "profile", "shapes", "sparsity", "statistics"}
-# Between these two, a tuned layer takes its weight as an argument, and cannot run.
-TOGETHER = {
-    "outline_modules": """steps { pass: "outline_modules" }
-                          steps { pass: "sink_parameters" }"""
-}
 
 
 def after_random_passes(program, seed):
@@ -23,7 +18,7 @@ def after_random_passes(program, seed):
     done = []
     for name in pick.sample(names, len(names)) + pick.sample(names, 8):
         try:
-            program = program.run_passes(TOGETHER.get(name, name))
+            program = program.run_passes(name)
             done.append(name)
         except wick.Error as error:
             assert "broke the program" not in str(error), (done, name, error)

@@ -15,8 +15,6 @@ from torch import nn
 
 import wick
 
-_NODES_OF_A_BLOCK = 6
-
 
 class Block(nn.Module):
     def __init__(self) -> None:
@@ -26,6 +24,45 @@ class Block(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         y: torch.Tensor = (self.linear(x) * 0.5 + x).tanh()
         return y
+
+
+class Branching(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.cos() - 1 if x.sum() > 0 else x.sin() + 1
+
+
+class Summing(nn.Module):
+    total: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        self.total = self.total + x.mean(0)
+        return x.tanh()
+
+
+class Wide(nn.Module):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.factors = [2.0 + index for index in range(count)]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([(x * factor).sin().view(x.shape) for factor in self.factors])
+
+
+def _chain(kind: type[nn.Module], count: int) -> nn.Module:
+    return nn.Sequential(*[kind() for _ in range(count)])
+
+
+# Each makes a model of at least so many nodes.
+_SHAPES: dict[str, Callable[[int], nn.Module]] = {
+    "layers": lambda nodes: _chain(Block, nodes // 6 + 1),
+    "branches": lambda nodes: _chain(Branching, nodes // 8 + 1),
+    "states": lambda nodes: _chain(Summing, nodes // 5 + 1),
+    "one cat": lambda nodes: Wide(nodes // 3 + 1),
+}
 
 
 class Shrinking(nn.Module):
@@ -56,19 +93,24 @@ print(time.perf_counter() - start, (peak() - before) / 1024)
 """
 
 
-def measure_growth(sizes: list[int]) -> None:
+def _best_of_three(step: str, path: str) -> list[float]:
+    command = [sys.executable, "-c", _STEP, step, path]
+    runs = [subprocess.check_output(command).split() for _ in range(3)]
+    return min(list(map(float, figures)) for figures in runs)
+
+
+def measure_growth(shape: str, sizes: list[int]) -> None:
     rows: dict[str, list[list[float]]] = {}
     for nodes in sizes:
-        model = nn.Sequential(*[Block() for _ in range(nodes // _NODES_OF_A_BLOCK + 1)])
+        model = _SHAPES[shape](nodes)
         program = wick.capture(model.eval(), (torch.ones(2, 4),))
         program.save("plain.wick")
         program.run_passes("optimize").save("optimized.wick")
         steps = [(step, "plain") for step in ("load", "optimize", "unflatten", "run")]
         for step, file in [*steps, ("run", "optimized")]:
-            command = [sys.executable, "-c", _STEP, step, f"{file}.wick"]
-            figures = subprocess.check_output(command).split()
-            rows.setdefault(f"{step} {file}", []).append(list(map(float, figures)))
-    print(f"From {sizes[0]} to {sizes[1]} nodes:")
+            figures = _best_of_three(step, f"{file}.wick")
+            rows.setdefault(f"{step} {file}", []).append(figures)
+    print(f"{shape}, from {sizes[0]} to {sizes[1]} nodes:")
     for name, (small, large) in rows.items():
         print(
             f"  {name:16} {large[0]:7.3f} s, {large[0] / small[0]:5.1f} times; "
@@ -108,11 +150,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["growth", "leaks"])
     parser.add_argument("--nodes", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--shapes", nargs="+", choices=_SHAPES, default=_SHAPES)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         if options.what == "growth":
-            measure_growth(options.nodes)
+            for shape in options.shapes:
+                measure_growth(shape, options.nodes)
         else:
             measure_leaks()
 

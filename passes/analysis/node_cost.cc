@@ -436,19 +436,23 @@ std::optional<Flops> FlopsOf(const ir::Node& node, TypeLookup type_of) {
   return rule != nullptr ? rule({node, type_of}) : std::nullopt;
 }
 
-bool CountsAsParameter(const ir::Program& program, const std::string& weight) {
-  using enum ir::WeightKey::Kind;
-  const auto key =
-      std::ranges::find(program.keys, weight, &ir::WeightKey::weight);
-  if (key == program.keys.end()) return program.frozen;
-  return key->kind == kParameter || key->kind == kFixedParameter;
+Parameters::Parameters(const ir::Program& program) : program_(program) {
+  for (const ir::WeightKey& key : program.keys)
+    kinds_.emplace(key.weight, key.kind);
 }
 
-int64_t ParametersOf(const ir::Program& program, const ir::Node& node) {
+bool Parameters::Has(const std::string& weight) const {
+  using enum ir::WeightKey::Kind;
+  const auto kind = kinds_.find(weight);
+  if (kind == kinds_.end()) return program_.frozen;
+  return kind->second == kParameter || kind->second == kFixedParameter;
+}
+
+int64_t Parameters::CountFor(const ir::Node& node) const {
   std::set<std::string> weights;
   const auto add = [&](const ir::Node* source) {
     if (source != nullptr && source->kind() == ir::NodeKind::kParam &&
-        CountsAsParameter(program, source->name())) {
+        Has(source->name())) {
       weights.insert(source->name());
     }
   };
@@ -456,7 +460,7 @@ int64_t ParametersOf(const ir::Program& program, const ir::Node& node) {
   node.ForEachInput([&](const ir::Value* input) { add(input->node()); });
   Formula count;
   for (const std::string& name : weights) {
-    count += Formula::ProductOf(program.weights.at(name).type.sizes());
+    count += Formula::ProductOf(program_.weights.at(name).type.sizes());
   }
   return count.constant().value_or(0);
 }

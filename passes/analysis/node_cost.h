@@ -2,6 +2,7 @@
 #define WICK_PASSES_ANALYSIS_NODE_COST_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -34,10 +35,21 @@ std::optional<Flops> FlopsOf(const ir::Node& node);
 // The same, with other sizes than those that the values' types state.
 std::optional<Flops> FlopsOf(const ir::Node& node, TypeLookup type_of);
 
-// In a frozen program, this also holds for what passes have computed.
-bool CountsAsParameter(const ir::Program& program, const std::string& weight);
-// The number of elements in the parameters that `node` is or takes as operands.
-int64_t ParametersOf(const ir::Program& program, const ir::Node& node);
+// Tells a program's parameters from its other weights.
+class Parameters {
+ public:
+  explicit Parameters(const ir::Program& program);
+
+  // In a frozen program, this also holds for what passes have computed.
+  bool Has(const std::string& weight) const;
+  // The number of elements in those that `node` is or takes as operands.
+  int64_t CountFor(const ir::Node& node) const;
+
+ private:
+  const ir::Program& program_;
+  std::map<std::string, ir::WeightKey::Kind>
+      kinds_;  // Of each weight's first key.
+};
 
 }  // namespace wick::analysis
 

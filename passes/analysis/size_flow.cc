@@ -10,8 +10,10 @@
 #include "ir/diagnostic.h"
 #include "ir/operators.h"
 #include "ir/support/status_macros.h"
+#include "passes/analysis/builtin_rules.h"
 #include "passes/analysis/formula.h"
 #include "passes/analysis/known_values.h"
+#include "passes/analysis/loop_trends.h"
 #include "passes/analysis/places.h"
 #include "passes/analysis/recording.h"
 #include "passes/analysis/size_rules.h"
@@ -32,23 +34,6 @@ using Values = std::vector<Known>;
 // Past this many steps, loops are summed up although their turns are known.
 constexpr int64_t kMaxSteps = 200'000;
 
-// What must hold for a bool to be true.
-struct Condition {
-  Condition Negated() const {
-    if (!is_enough || positive.size() != 1) return {};
-    return {{SizeExpr(1) - positive[0]}, true};
-  }
-  Condition And(Condition other) const {
-    other.positive.insert(other.positive.end(), positive.begin(),
-                          positive.end());
-    other.is_enough &= is_enough;
-    return other;
-  }
-
-  std::vector<SizeExpr> positive;
-  bool is_enough = false;
-};
-
 // A loop's head, and its body unless the head has ended the loop.
 struct Turn {
   std::vector<Passage> passages;
@@ -56,53 +41,6 @@ struct Turn {
   Condition condition;
   Values next;
 };
-
-// How what a loop carries changes from its second turn on.
-struct Trend {
-  Values After(const SizeExpr& turns) const {
-    Values values = second;
-    for (size_t i = 0; i < values.size(); ++i) {
-      std::vector<SizeExpr> sizes = SizesIn(second[i]);
-      for (size_t s = 0; s < sizes.size(); ++s) {
-        sizes[s] = sizes[s] + growth[i][s] * turns;
-      }
-      values[i] = WithSizes(second[i], sizes);
-    }
-    return values;
-  }
-
-  // Gives up what `found` does not bear out. Returns whether there was any.
-  bool Weaken(const Values& expected, const Values& found) {
-    bool changed = false;
-    for (size_t i = 0; i < second.size(); ++i) {
-      const auto wanted = SizesIn(expected[i]), got = SizesIn(found[i]);
-      for (size_t s = 0; s < wanted.size(); ++s) {
-        if (!wanted[s].is_known() || wanted[s].SameAs(got[s])) continue;
-        growth[i][s] = SizeExpr::Unknown();
-        changed = true;
-      }
-      if (second[i].number && second[i].number != found[i].number) {
-        second[i].number.reset();
-        changed = true;
-      }
-      if (second[i].is_blank && !found[i].is_blank) {
-        second[i].is_blank = false;
-        changed = true;
-      }
-    }
-    return changed;
-  }
-
-  Values second;
-  std::vector<std::vector<SizeExpr>> growth;  // For each of SizesIn.
-};
-
-SizeExpr Replaced(const SizeExpr& size, const SizeExpr& symbol,
-                  const SizeExpr& value) {
-  return ir::Substitute(size, [&](const std::string& name) {
-    return name == *symbol.symbol() ? value : SizeExpr::Symbol(name);
-  });
-}
 
 // A rough measure of work, to tell which of two turns is the larger.
 Formula ElementsMadeIn(const std::vector<Passage>& passages) {
@@ -374,8 +312,9 @@ class Flow {
       case NodeKind::kOperator:
         return Operator(node);
       case NodeKind::kPrimitive:
-        return ir::IsArithmetic(*node.primitive()) ? Values{Arithmetic(node)}
-                                                   : Builtin(node);
+        return ir::IsArithmetic(*node.primitive())
+                   ? Values{Arithmetic(node)}
+                   : InferBuiltin(node, Of(node.operands()), algebra_);
       case NodeKind::kIf:
         return Branch(node, step);
       case NodeKind::kLoop:
@@ -463,80 +402,6 @@ class Flow {
       return {Type::Int(algebra_.Smaller(x, y))};
     if (primitive == Primitive::kMax) return {Type::Int(algebra_.Larger(x, y))};
     return {Type::Int(ir::Evaluate(primitive, std::vector{x, y}))};
-  }
-
-  // An item of a list or a tuple.
-  static Known ItemOf(const Known& sequence, std::optional<int64_t> index) {
-    const std::vector<Type>& types = sequence.type.elements();
-    const auto count = static_cast<int64_t>(types.size());
-    if (sequence.type.kind() == Kind::kList) return {types[0]};
-    if (!index || *index < -count || *index >= count) return {};
-    return {types[(*index + count) % count]};
-  }
-
-  // `operands` are those of `prim.slice`.
-  SizeExpr SliceLength(const SizeExpr& length, const Values& operands) const {
-    const auto is_absent = [&](size_t index) {
-      return operands[index].type.kind() == Kind::kNone;
-    };
-    const std::optional<int64_t> stride =
-        is_absent(3) ? 1 : operands[3].type.int_value().constant();
-    if (stride == -1 && is_absent(1) && is_absent(2)) return length;
-    if (stride.value_or(0) <= 0) return SizeExpr::Unknown();
-    return algebra_.SliceLength(
-        length, is_absent(1) ? 0 : operands[1].type.int_value(),
-        is_absent(2) ? length : operands[2].type.int_value(), *stride);
-  }
-
-  Values Builtin(const Node& node) const {
-    const Values operands = Of(node.operands());
-    const Known first = operands.empty() ? Known() : operands.front();
-    const std::optional<int64_t> index =
-        operands.size() > 1 ? operands[1].type.int_value().constant()
-                            : std::nullopt;
-    const int rank = first.type.rank();
-    switch (*node.primitive()) {
-      using enum Primitive;
-      case kSize:
-        if (!index || *index < -rank || *index >= rank) return {};
-        return {{Type::Int(first.type.sizes()[(*index + rank) % rank])}};
-      case kList:
-        return {ListOf(operands)};
-      case kUnpack: {
-        Values items(node.results().size());
-        for (size_t i = 0; i < items.size(); ++i) items[i] = ItemOf(first, i);
-        return items;
-      }
-      case kLen:
-        return {{Type::Int(first.length)}};
-      case kGet:
-        return {ItemOf(first, index)};
-      case kConcat: {
-        const Type& type = node.result()->type();
-        Known joined = Join(Conform(type, first), Conform(type, operands[1]));
-        joined.length = first.length + operands[1].length;
-        return {joined};
-      }
-      case kSlice:
-        return {{first.type, SliceLength(first.length, operands)}};
-      case kToList:
-        return {{Type::List(Type()),
-                 rank == 1 ? first.type.sizes()[0] : SizeExpr::Unknown()}};
-      case kFromList:
-        return {{node.result()->type().WithSizes({first.length})}};
-      case kIsNone: {
-        const auto held =
-            Conform(Type::Optional(Type()), first).length.constant();
-        return {held ? Of(Operand(*held == 0)) : Known()};
-      }
-      case kUnwrap:
-      case kSame:
-        return {first};
-      case kPlaceholder:
-        return {{.is_blank = true}};
-      default:
-        return {};
-    }
   }
 
   void Guard(const Node& node) {
@@ -662,33 +527,6 @@ class Flow {
     return false;
   }
 
-  // The number of turns that a loop's test allows, if it counts. `later` is the
-  // test on turn `index` + 1.
-  std::optional<SizeExpr> CountTurns(const Condition& first,
-                                     const Condition& later,
-                                     const SizeExpr& index,
-                                     bool& is_exact) const {
-    std::optional<SizeExpr> turns;
-    is_exact = later.is_enough;
-    for (const SizeExpr& room : later.positive) {
-      const SizeExpr start = Replaced(room, index, -1);
-      const auto pace = (start - Replaced(room, index, 0)).constant();
-      if (!pace || *pace <= 0 || !room.SameAs(start - (index + 1) * *pace)) {
-        is_exact &= algebra_.IsAtLeast(room, 1);
-        continue;
-      }
-      const bool starts_in_step = std::ranges::any_of(
-          first.positive,
-          [&](const SizeExpr& own) { return own.SameAs(start); });
-      is_exact &= starts_in_step;
-      const SizeExpr count = algebra_.Larger(FloorDiv(start + *pace - 1, *pace),
-                                             starts_in_step ? 0 : 1);
-      if (count.is_known())
-        turns = turns ? algebra_.Smaller(*turns, count) : count;
-    }
-    return turns;
-  }
-
   // The first turn, one for all those between, and the last.
   void SumUp(const Node& loop, Turn first, const Turn& later,
              const SizeExpr& index, const SizeExpr& turns, Step& step) {
@@ -751,7 +589,7 @@ class Flow {
 
     bool is_exact = false;
     std::optional<SizeExpr> turns =
-        CountTurns(first.condition, later.condition, index, is_exact);
+        CountTurns(algebra_, first.condition, later.condition, index, is_exact);
     const bool is_bound = turns && !is_exact;
     if (!turns) turns = NewSymbol(names_.OfTurns(loop, site()), true);
     const std::set<std::string> doubts_of_turns =

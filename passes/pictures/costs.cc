@@ -36,7 +36,7 @@ std::string Spell(const Formula& count) {
 
 class Accountant {
  public:
-  explicit Accountant(const ir::Program& program) : program_(program) {}
+  explicit Accountant(const ir::Program& program) : parameters_(program) {}
 
   Cost Visit(Box& box) {
     Cost cost = OwnCost(box);
@@ -77,7 +77,7 @@ class Accountant {
       const std::string& name = weight->node()->name();
       const auto [entry, is_new] = counts_.try_emplace(name);
       if (is_new) {
-        entry->second = analysis::ParametersOf(program_, *weight->node());
+        entry->second = parameters_.CountFor(*weight->node());
       }
       cost.parameters.insert(name);
     }
@@ -118,7 +118,7 @@ class Accountant {
     }
   }
 
-  const ir::Program& program_;
+  analysis::Parameters parameters_;
   absl::flat_hash_map<std::string, int64_t> counts_;
 };
 

@@ -25,6 +25,16 @@ bool ReadsNumbers(const Node& user, const ir::Value* weight) {
 
 }  // namespace
 
+WeightEdits::WeightEdits(ir::Program& program)
+    : program_(program), keys_(program) {
+  for (size_t place = 0; place < program.keys.size(); ++place) IndexKey(place);
+}
+
+void WeightEdits::IndexKey(size_t place) {
+  taken_keys_.insert(program_.keys[place].key);
+  key_places_[program_.keys[place].weight].insert(place);
+}
+
 std::string WeightEdits::Add(const std::string& name, ir::Weight weight) {
   return *added_.insert(program_.AddWeight(name, std::move(weight))).first;
 }
@@ -32,20 +42,25 @@ std::string WeightEdits::Add(const std::string& name, ir::Weight weight) {
 void WeightEdits::AddKey(const std::string& weight, const std::string& key,
                          ir::WeightKey::Kind kind) {
   std::string free = key;
-  for (int n = 2;
-       std::ranges::count(program_.keys, free, &ir::WeightKey::key) > 0; ++n) {
+  for (int n = 2; taken_keys_.contains(free); ++n) {
     free = absl::StrCat(key, "_", n);
   }
-  for (const std::string& spelling : keys_.Spellings(free))
+  for (const std::string& spelling : keys_.Spellings(free)) {
     program_.keys.push_back({spelling, kind, weight});
+    IndexKey(program_.keys.size() - 1);
+  }
 }
 
 void WeightEdits::Retire(const std::string& weight, const std::string& key) {
   retired_.insert(weight);
   if (key.empty()) return;
   const std::vector<std::string> spellings = keys_.Spellings(key);
-  std::erase_if(program_.keys, [&](const ir::WeightKey& each) {
-    return each.weight == weight && std::ranges::count(spellings, each.key) > 0;
+  std::erase_if(key_places_[weight], [&](size_t place) {
+    ir::WeightKey& each = program_.keys[place];
+    if (std::ranges::count(spellings, each.key) == 0) return false;
+    taken_keys_.erase(each.key);
+    each.weight.clear();
+    return true;
   });
 }
 
@@ -86,17 +101,19 @@ void WeightEdits::HandOnKeys(const std::string& weight,
       const std::vector<std::string> spellings = keys_.Spellings(key);
       moving.insert(spellings.begin(), spellings.end());
     }
-    for (ir::WeightKey& key : program_.keys) {
-      if (key.weight != weight) continue;
+    std::erase_if(key_places_[weight], [&](size_t place) {
+      ir::WeightKey& key = program_.keys[place];
       kind = key.kind;
-      if (moving.contains(key.key) || (is_spent && variants.size() == 1))
-        key.weight = variant.name;
-    }
+      if (!moving.contains(key.key) && (!is_spent || variants.size() > 1))
+        return false;
+      key.weight = variant.name;
+      IndexKey(place);
+      return true;
+    });
     if (moving.empty() && keys_.Has(weight))
       AddKey(variant.name, absl::StrCat(*variant.keys.begin(), suffix), kind);
   }
-  if (!is_spent ||
-      std::ranges::count(program_.keys, weight, &ir::WeightKey::weight) > 0) {
+  if (!is_spent || !key_places_[weight].empty()) {
     return;
   }
   // These ask only for its type.
@@ -109,7 +126,7 @@ void WeightEdits::DropRetired(const Uses& uses) {
     return !uses.at(weight).empty();
   });
   std::erase_if(program_.keys, [&](const ir::WeightKey& key) {
-    return retired_.contains(key.weight);
+    return key.weight.empty() || retired_.contains(key.weight);
   });
   for (const std::string& weight : retired_) program_.weights.erase(weight);
 }

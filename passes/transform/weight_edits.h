@@ -18,8 +18,8 @@ namespace wick::transform {
 // Adds, replaces and drops weights, and keeps the `state_dict` keys true.
 class WeightEdits {
  public:
-  explicit WeightEdits(ir::Program& program)
-      : program_(program), keys_(program) {}
+  // Until Finish, nothing else may add or remove a key.
+  explicit WeightEdits(ir::Program& program);
 
   const WeightKeys& keys() const { return keys_; }
 
@@ -51,6 +51,7 @@ class WeightEdits {
   };
   using Uses = std::map<std::string, std::vector<ir::Node*>>;
 
+  void IndexKey(size_t place);
   void HandOnKeys(const std::string& weight,
                   const std::vector<Variant>& variants, const Uses& uses,
                   std::string_view suffix);
@@ -59,6 +60,10 @@ class WeightEdits {
 
   ir::Program& program_;
   WeightKeys keys_;
+  std::set<std::string> taken_keys_;
+  // By weight, where its keys are in the program. A retired key stays there,
+  // without a weight, until Finish.
+  std::map<std::string, std::set<size_t>> key_places_;
   std::map<std::string, std::vector<Variant>> variants_;  // By the old weight.
   std::set<std::string> added_;
   std::set<std::string> retired_;

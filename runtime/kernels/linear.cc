@@ -11,8 +11,7 @@ absl::StatusOr<Operation> MakeLinearKernel(std::span<const Source> arguments) {
                     *scales = arguments[5].constant();
   if (!weight || !arguments[2].constant() || !scales) {
     return absl::InvalidArgumentError(
-        "its weight, bias and scales must be weights; after outline_modules, "
-        "run sink_parameters");
+        "its weight, bias and scales must be weights of the program");
   }
   if (scales->isTensor() != (weight->toTensor().scalar_type() == c10::kChar)) {
     return absl::InvalidArgumentError("scales go with a weight in int8");

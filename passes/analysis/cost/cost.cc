@@ -167,11 +167,12 @@ Table NodeTable(const ir::Program& program, const Tally& tally,
                   "other_flops", "source"}};
   table.is_detail = true;
   table.rows.reserve(tally.nodes.size());
+  const analysis::Parameters parameters(program);
   for (const auto& [number, work] : tally.nodes) {
     const ir::Node& node = *counter.nodes[number];
-    table.rows.push_back(WithWork(
-        {OperationOf(node), ModuleOf(node), ParametersOf(program, node)}, work,
-        !counter.uncounted_nodes.contains(&node)));
+    table.rows.push_back(
+        WithWork({OperationOf(node), ModuleOf(node), parameters.CountFor(node)},
+                 work, !counter.uncounted_nodes.contains(&node)));
     table.rows.back().push_back(SourceOf(node));
   }
   return table;

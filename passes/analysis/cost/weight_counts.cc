@@ -47,12 +47,13 @@ std::vector<WeightCounts> CountWeights(const ir::Program& program,
     }
   }
 
+  const Parameters parameters(program);
   std::vector<WeightCounts> counts(modules.size());
   for (const auto& [name, own_modules] : holders) {
     const ir::Type& type = program.weights.at(name).type;
     const int64_t elements =
         Formula::ProductOf(type.sizes()).constant().value_or(0);
-    const bool is_parameter = CountsAsParameter(program, name);
+    const bool is_parameter = parameters.Has(name);
     for (const int module : own_modules) {
       WeightCounts& own = counts[module];
       (is_parameter ? own.parameters : own.buffers) += elements;

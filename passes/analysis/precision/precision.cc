@@ -160,13 +160,17 @@ class Average {
   std::map<double, Formula> elements_;  // By their bits.
 };
 
+using KeysByWeight = std::multimap<std::string_view, std::string_view>;
+
 // The bits of a weight that calibration has rounded, and what its scales add.
 std::optional<std::pair<double, double>> StoredBitsOf(
-    const ir::Program& program, const Slot& slot) {
+    const ir::Program& program, const KeysByWeight& keys, const Slot& slot) {
+  if (!slot.path) return std::nullopt;
+  const auto [first, end] = keys.equal_range(slot.path->param->name());
   auto beside = [&](std::string_view suffix) -> const ir::Weight* {
-    for (const ir::WeightKey& key : program.keys) {
-      if (!slot.path || key.weight != slot.path->param->name()) continue;
-      const auto found = program.weights.find(absl::StrCat(key.key, suffix));
+    for (auto key = first; key != end; ++key) {
+      const auto found =
+          program.weights.find(absl::StrCat(key->second, suffix));
       if (found != program.weights.end() && found->second.data != nullptr)
         return &found->second;
     }
@@ -191,6 +195,9 @@ std::optional<std::pair<double, double>> StoredBitsOf(
 
 void AverageWeights(const ir::Program& program, const std::vector<Site>& sites,
                     Report& report) {
+  KeysByWeight keys;
+  for (const ir::WeightKey& key : program.keys)
+    keys.emplace(key.weight, key.key);
   Average plain, with_scales;
   std::set<std::string> seen;
   for (const Site& site : sites) {
@@ -210,7 +217,7 @@ void AverageWeights(const ir::Program& program, const std::vector<Site>& sites,
                        .AsReal()
                        .value_or(0));
     if (NoteOf(site, slot->role, transform::kBitsNote).is_none())
-      bits = StoredBitsOf(program, *slot).value_or(bits);
+      bits = StoredBitsOf(program, keys, *slot).value_or(bits);
     plain.Add(bits.first, elements);
     with_scales.Add(bits.first + bits.second, elements);
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -115,7 +114,27 @@ class Adapting {
  public:
   Adapting(ir::Program& program, const AddLoraOptions& options,
            transform::WeightEdits& edits)
-      : program_(program), options_(options), edits_(edits) {}
+      : program_(program), options_(options), edits_(edits) {
+    for (const ir::ModuleInfo& module : program.modules) {
+      if (module.training) training_.insert(module.path);
+    }
+  }
+
+  // Tells a tree of modules which of their modes are now part of the graph.
+  void NoteModesRead() const {
+    for (const auto& function : program_.functions) {
+      if (function->calls.empty()) continue;
+      ir::Metadata& notes = function->calls.front().metadata;
+      if (!notes.contains(ir::call_note::kModesRead)) continue;
+      Operand::List paths = ir::ListIn(notes, ir::call_note::kModesRead);
+      std::set<std::string> missing = modes_read_;
+      for (const Operand& path : paths) {
+        if (const auto* text = path.As<std::string>()) missing.erase(*text);
+      }
+      paths.insert(paths.end(), missing.begin(), missing.end());
+      notes[ir::call_note::kModesRead] = std::move(paths);
+    }
+  }
 
   absl::Status Adapt(const Layer& layer) {
     if (!transform::AdaptersOn(*layer.sites.front().node).empty()) {
@@ -162,30 +181,18 @@ class Adapting {
     return name;
   }
 
-  // It also tells a tree of modules that the answer is part of the graph.
-  bool ReadTrainingMode(const Node& node) const {
+  bool ReadTrainingMode(const Node& node) {
     const std::string& path = transform::ModulePathOf(node);
-    for (const auto& function : program_.functions) {
-      if (function->calls.empty()) continue;
-      ir::Metadata& notes = function->calls.front().metadata;
-      Operand::List paths = ir::ListIn(notes, ir::call_note::kModesRead);
-      if (!notes.contains(ir::call_note::kModesRead) ||
-          std::ranges::count(paths, Operand(path)) > 0) {
-        continue;
-      }
-      paths.emplace_back(path);
-      notes[ir::call_note::kModesRead] = std::move(paths);
-    }
-    const auto module =
-        std::ranges::find(program_.modules, path, &ir::ModuleInfo::path);
-    return module != program_.modules.end() && module->training;
+    modes_read_.insert(path);
+    return training_.contains(path);
   }
 
-  void Attach(const Site& site, const std::string& a,
-              const std::string& b) const {
+  void Attach(const Site& site, const std::string& a, const std::string& b) {
     Node& product = *site.node;
+    // Nodes go before others, so a mark is put behind the product.
     Node& next =
-        **std::next(std::ranges::find(product.parent().nodes(), &product));
+        *product.InsertBefore(ir::NodeKind::kPrimitive, "placeholder", {});
+    product.MoveBefore(next);
     const transform::Inserter inserter(next, product);
     const Type& used =
         product.operand(site.Find(Role::kWeight)->operand).value()->type();
@@ -216,11 +223,13 @@ class Adapting {
                              transform::Part::kAdapterSum);
     product.result()->ReplaceAllUsesWith(sum);
     sum->node()->set_operand(0, product.result());
+    next.Erase();
   }
 
   ir::Program& program_;
   const AddLoraOptions& options_;
   transform::WeightEdits& edits_;
+  std::set<std::string> training_, modes_read_;  // Paths of modules.
 };
 
 }  // namespace
@@ -256,6 +265,7 @@ absl::StatusOr<bool> AddLora(ir::Program& program,
   for (const Layer& layer : layers) {
     if (chosen.contains(&layer)) WICK_RETURN_IF_ERROR(adapting.Adapt(layer));
   }
+  adapting.NoteModesRead();
   edits.Finish("");
   ir::NoteAlteration(program, "add_lora");
   return true;

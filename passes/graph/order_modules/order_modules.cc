@@ -67,12 +67,13 @@ absl::StatusOr<bool> OrderModules(ir::Program& program) {
 
   absl::flat_hash_map<std::string, std::string> names;
   absl::flat_hash_set<std::string> taken;
+  absl::flat_hash_map<std::string, int> counts;
   for (auto& function : program.functions) {
     std::string name = function->name();
     if (const std::string_view path = ir::ModuleOf(*function); !path.empty()) {
       name = ir::SelfPath(path);
-      for (int count = 1; taken.contains(name); ++count)
-        name = absl::StrCat(ir::SelfPath(path), "@", count);
+      for (int& count = counts[name]; taken.contains(name);)
+        name = absl::StrCat(ir::SelfPath(path), "@", ++count);
     }
     taken.insert(names[function->name()] = name);
     if (name == function->name()) continue;

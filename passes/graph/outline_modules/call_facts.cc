@@ -8,6 +8,7 @@
 #include "ir/fact_walk.h"
 #include "ir/module_calls.h"
 #include "ir/size_symbols.h"
+#include "passes/graph/outline_modules/bound_index.h"
 
 namespace wick::outlining {
 namespace {
@@ -42,17 +43,16 @@ Symbols FindCounts(const ir::Function& function) {
 // Without a signature, all that its nodes touch may cross its boundary.
 Symbols SymbolsOf(const CallRun& run) {
   Symbols symbols;
-  const auto& nodes = run.first->parent().nodes();
-  for (auto at = std::ranges::find(nodes, run.first);; ++at) {
-    std::vector<Node*> all = {*at};
-    for (const auto& region : (*at)->regions())
+  for (Node* outer : run.Nodes()) {
+    std::vector<Node*> all = {outer};
+    for (const auto& region : outer->regions())
       std::ranges::copy(ir::CollectPreOrder(*region), std::back_inserter(all));
     for (const Node* node : all) {
       node->ForEachInput([&](Value* v) { ir::AddSymbols(v->type(), symbols); });
       for (const Value* v : node->results()) ir::AddSymbols(v->type(), symbols);
     }
-    if (*at == run.last) return symbols;
   }
+  return symbols;
 }
 
 struct Question {
@@ -62,7 +62,7 @@ struct Question {
 };
 
 void Answer(const Question& question, const CallRun& run,
-            const ir::Facts& facts, const Symbols& counts) {
+            const ir::Facts& facts, BoundIndex& index, const Symbols& counts) {
   ModuleCall& call = *question.call;
   ir::CallFacts known;
   Symbols symbols, sizes;
@@ -77,9 +77,11 @@ void Answer(const Question& question, const CallRun& run,
     if (const auto number = facts.Decide(leaf))
       known.numbers.emplace_back(i, *number);
   }
-  std::vector<ir::Facts::Bound> bounds = facts.BoundsSince(0);
-  for (const std::string& count : counts)
-    bounds.push_back({{.low = 0}, {}, ir::SizeExpr::Symbol(count)});
+  std::vector<ir::Facts::Bound> bounds = index.About(symbols);
+  for (const std::string& symbol : symbols) {
+    if (counts.contains(symbol))
+      bounds.push_back({{.low = 0}, {}, ir::SizeExpr::Symbol(symbol)});
+  }
   std::set<std::pair<std::string, int64_t>> seen;
   for (ir::Facts::Bound& bound : bounds) {
     Symbols own;
@@ -122,10 +124,12 @@ void NoteFacts(ir::Function& function, const CallRuns& runs) {
         {&call, note::kExitFacts, call.leaves.size()});
   }
   const Symbols counts = FindCounts(function);
+  BoundIndex index;
   ir::WalkWithFacts(function, [&](Node& node, const ir::Facts& facts) {
+    index.Update(node, facts);
     if (auto asked = questions.extract(&node)) {
       for (const Question& question : asked.mapped())
-        Answer(question, runs.at(question.call), facts, counts);
+        Answer(question, runs.at(question.call), facts, index, counts);
     }
     return false;
   });

@@ -164,7 +164,7 @@ class RunFinder {
       for (const ModuleCall* call = node->origin.call;
            call != around && call != nullptr; call = call->parent) {
         CallRun& run =
-            runs_.try_emplace(call, CallRun{node, node, node, order_})
+            runs_.try_emplace(call, CallRun{node, node, node, order_, at})
                 .first->second;
         if (run.after != node) scattered_.insert(call);
         run.last = node;
@@ -208,6 +208,12 @@ class Reach {
 };
 
 }  // namespace
+
+std::vector<Node*> CallRun::Nodes() const {
+  std::vector<Node*> nodes = {first};
+  for (auto at = start; *at != last;) nodes.push_back(*++at);
+  return nodes;
+}
 
 bool IsOwnCall(const ir::Function& function, const ModuleCall* call) {
   if (call == nullptr) return true;

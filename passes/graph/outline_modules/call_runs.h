@@ -1,6 +1,9 @@
 #ifndef WICK_PASSES_GRAPH_OUTLINE_MODULES_CALL_RUNS_H_
 #define WICK_PASSES_GRAPH_OUTLINE_MODULES_CALL_RUNS_H_
 
+#include <list>
+#include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "ir/graph.h"
 
@@ -12,6 +15,9 @@ struct CallRun {
   ir::Node* last = nullptr;
   ir::Node* after = nullptr;  // The next node, which may be the yield.
   int order = 0;              // Of `first`, in the function.
+  std::list<ir::Node*>::const_iterator start;  // Where `first` is.
+
+  std::vector<ir::Node*> Nodes() const;
 };
 using CallRuns = absl::flat_hash_map<const ir::ModuleCall*, CallRun>;
 

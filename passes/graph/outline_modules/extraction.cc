@@ -9,6 +9,7 @@
 #include "ir/in_place.h"
 #include "ir/module_calls.h"
 #include "ir/node_copier.h"
+#include "ir/operators.h"
 #include "passes/graph/outline_modules/number_builder.h"
 
 namespace wick::outlining {
@@ -33,10 +34,10 @@ class Extraction {
  public:
   Extraction(ModuleCall& call, const CallRun& run, bool sizes_change_in_place,
              ir::Function& callee)
-      : call_(call), callee_(callee), reads_sizes_(!sizes_change_in_place) {
-    const auto& nodes = run.first->parent().nodes();
-    row_.assign(std::ranges::find(nodes, run.first),
-                std::next(std::ranges::find(nodes, run.last)));
+      : call_(call),
+        callee_(callee),
+        reads_sizes_(!sizes_change_in_place),
+        row_(run.Nodes()) {
     for (Node* node : row_) {
       for (const Node* each : WholeOf(*node)) inside_.insert(each);
     }
@@ -108,6 +109,33 @@ class Extraction {
     return inputs;
   }
 
+  // A tuned kernel packs its weights as it is loaded, so they cannot be
+  // arguments.
+  void ReadKernelWeights(Node& end) {
+    auto read = [&](Value* value) {
+      const Node* param = value->node();
+      if (param == nullptr || param->kind() != NodeKind::kParam ||
+          IsInside(value) || !read_anew_.insert(value).second) {
+        return;
+      }
+      Node* copy = end.InsertBefore(NodeKind::kParam, param->name(), {});
+      copy->origin = {param->origin.location, own_};
+      copy->metadata = param->metadata;
+      copier_.values[value] = copy->AddResult(value->type());
+      copy->result()->set_name(value->name());
+    };
+    for (Node* node : row_) {
+      for (const Node* each : WholeOf(*node)) {
+        if (!each->IsOperator(ir::kTunedLinear) &&
+            !each->IsOperator(ir::kTunedConvolution))
+          continue;
+        for (const char* name : {"weight", "bias", "scales"}) {
+          ir::ArgumentOf(*each, name).ForEachValue(read);
+        }
+      }
+    }
+  }
+
   void CopyNodes(const std::vector<const ModuleCall*>& inner) {
     Node& end = callee_.body().yield();
     NumberBuilder builder(end, {row_.front()->origin.location, own_},
@@ -127,7 +155,9 @@ class Extraction {
       if (std::erase(numbers, value) > 0) Take(value);
     };
     for (Value* argument : arguments_) offer(Take(argument));
+    ReadKernelWeights(end);
     for (Value* input : FindInputs(inner)) {
+      if (read_anew_.contains(input)) continue;
       input->type().is_number() ? numbers.push_back(input) : offer(Take(input));
     }
     build_numbers();
@@ -258,6 +288,7 @@ class Extraction {
   std::span<Value* const> arguments_;
   std::span<Value* const> results_;
 
+  absl::flat_hash_set<Value*> read_anew_;
   ir::NodeCopier copier_;
   ModuleCall* own_ = nullptr;
   std::vector<Operand> operands_;

@@ -35,14 +35,15 @@ bool ChangesSizesInPlace(const ir::Function& function) {
       });
 }
 
-// Those that were there only for the modules that now compute their own.
-void RemoveUnusedNumbers(ir::Function& function) {
+// Those that were there only for the modules that now compute their own. In a
+// frozen program, modules also read the weights of their tuned kernels.
+void RemoveUnusedInputs(ir::Function& function, bool is_frozen) {
   const std::vector<Node*> nodes = ir::CollectPostOrder(function.body());
   for (Node* node : std::views::reverse(nodes)) {
-    if (node->primitive() && node->primitive() < ir::Primitive::kList &&
-        !node->HasUsedResults()) {
-      node->Erase();
-    }
+    const bool is_number =
+        node->primitive() && node->primitive() < ir::Primitive::kList;
+    const bool is_weight = is_frozen && node->kind() == ir::NodeKind::kParam;
+    if ((is_number || is_weight) && !node->HasUsedResults()) node->Erase();
   }
 }
 
@@ -51,6 +52,8 @@ class Outliner {
   explicit Outliner(ir::Program& program) : program_(program) {
     for (const auto& function : program.functions)
       names_.insert(function->name());
+    for (ir::ModuleInfo& module : program.modules)
+      modules_.emplace(module.path, &module);
   }
 
   void Start(ir::Function& function) {
@@ -82,13 +85,12 @@ class Outliner {
       if (IsOwnCall(function, &call) || runs.contains(&call)) continue;
       // Its code now counts as its caller's.
       if (!call.metadata.contains(note::kAnySizes)) looking.insert(call.parent);
-      const auto module =
-          std::ranges::find(program_.modules, call.path, &ir::ModuleInfo::path);
-      if (module == program_.modules.end() ||
+      const auto module = modules_.find(call.path);
+      if (module == modules_.end() ||
           call.metadata.contains(note::kUnfinished)) {
         continue;
       }
-      module->metadata[ir::module_note::kInlined] =
+      module->second->metadata[ir::module_note::kInlined] =
           is_rewritten
               ? "a pass has removed it, or fused it with its neighbours"
           : with_nodes.contains(&call)
@@ -137,11 +139,12 @@ class Outliner {
     ir::RemoveCalls(function, [&](const ModuleCall& call) {
       return holders[call.parent] != nullptr;
     });
-    RemoveUnusedNumbers(function);
+    RemoveUnusedInputs(function, program_.frozen);
     for (ir::Function* callee : callees) OutlineCallsIn(*callee);
   }
 
   ir::Program& program_;
+  absl::flat_hash_map<std::string, ir::ModuleInfo*> modules_;
   absl::flat_hash_set<std::string> names_;
   absl::flat_hash_map<std::string, int> counts_;
   bool sizes_change_in_place_ = false;

@@ -40,6 +40,31 @@ TEST(OutlineModulesTest, OutlinesNestedCallsInsideABranch) {
     })");
 }
 
+TEST(OutlineModulesTest, LeavesATunedKernelItsWeight) {
+  ExpectFunctions("outline_modules", R"(
+    func @f(%x: f32[n, 2]) -> (f32[n, 2], f32[2, 2]) {
+      %w: f32[2, 2] = param "w"  at self
+      %y: f32[n, 2] = wick.linear.default(%x, %w)  at self.m
+      return %y, %w
+    } calls {
+      self: opaque -> opaque = []
+      self.m in self: tuple(tuple(_), dict()) -> _ = [%x, %y]
+    }
+    weight "w": f32[2, 2])",
+                  R"(
+    func @f(%x: f32[n, 2]) -> (f32[n, 2], f32[2, 2]) {
+      %w: f32[2, 2] = param "w"  at self
+      %y: f32[n, 2] = call @self.m(%x)  at self.m
+      return %y, %w
+    }
+    func @self.m(%x: f32[n, 2]) -> f32[n, 2] {
+      %w: f32[2, 2] = param "w"  at self.m
+      %y: f32[n, 2] = wick.linear.default(%x, %w)  at self.m
+      return %y
+    }
+    weight "w": f32[2, 2])");
+}
+
 TEST(OutlineModulesTest, ComputesSizesOnTheSideThatNeedsThem) {
   ExpectFunctions("outline_modules", R"(
     func @f(%x: f32[n]) -> (f32[n, 2], int) {

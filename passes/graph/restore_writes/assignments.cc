@@ -41,23 +41,27 @@ bool AreTheSameStep(const Node& a, const Node& b) {
 
 class Finder {
  public:
-  Finder(const ir::Program& program, const std::string& state)
-      : state_(state),
-        type_(program.states.at(state).type),
-        owner_(ir::OwnerOf(program, state.substr(0, state.find('#')))) {}
+  Finder(const ir::Program& program, const std::string& state,
+         const std::string& owner)
+      : state_(state), type_(program.states.at(state).type), owner_(owner) {}
 
-  Assignments Find(const ir::Function& function) {
+  Assignments Find(const Steps& steps) {
     if (owner_.empty()) return {};
-    FindCalls(function.body());
-    for (const Node* node : ir::CollectPreOrder(function.body())) {
-      if (node->kind() == NodeKind::kWriteState && node->name() == state_ &&
-          CallOf(*node) == nullptr) {
-        Trace(node->operand(0).value());
-      }
+    for (const size_t step : steps.InModule(owner_)) {
+      if (steps.at(step).kind() != NodeKind::kYield)
+        FindCalls(steps.at(step), steps.at(step + 1));
     }
-    for (const ModuleCall* known : std::vector(order_)) {
-      for (const ModuleCall* call : order_)
+    for (const Node* node : steps.Accesses(state_)) {
+      if (node->kind() == NodeKind::kWriteState && CallOf(*node) == nullptr)
+        Trace(node->operand(0).value());
+    }
+    std::vector<const ModuleCall*> missing = order_;
+    for (const ModuleCall* known : order_) {
+      if (calls_[known].value == nullptr) continue;
+      std::erase_if(missing, [&](const ModuleCall* call) {
         Imitate(calls_[known], calls_[call]);
+        return calls_[call].value != nullptr;
+      });
     }
     for (const auto& [call, found] : calls_) {
       if (found.value != nullptr && found.is_in_a_row &&
@@ -73,13 +77,13 @@ class Finder {
   struct Call {
     const ModuleCall* record = nullptr;
     std::vector<Node*> nodes;
-    const Node* after = nullptr;
+    Node* after = nullptr;
     bool is_in_a_row = true;
     Value* value = nullptr;
   };
 
   // As early as can be: after the new value is made, and the old one last used.
-  const Node* PlaceOfWrite(const Call& call) const {
+  Node* PlaceOfWrite(const Call& call) const {
     auto is_needed_first = [&](Node* node) {
       std::vector<Node*> all = {node};
       for (const auto& region : node->regions())
@@ -140,23 +144,24 @@ class Finder {
                ir::Operand(name)) > 0;
   }
 
-  void FindCalls(const ir::Region& region) {
-    for (auto at = region.nodes().begin(); *at != &region.yield(); ++at) {
-      const ModuleCall* record = CallOf(**at);
-      if (record == nullptr) {
-        for (const auto& inner : (*at)->regions()) FindCalls(*inner);
-        continue;
+  void FindCalls(Node& node, Node& next) {
+    const ModuleCall* record = CallOf(node);
+    if (record == nullptr) {
+      for (const auto& region : node.regions()) {
+        for (auto at = region->nodes().begin(); *at != &region->yield(); ++at)
+          FindCalls(**at, **std::next(at));
       }
-      Call& call = calls_[record];
-      if (call.record == nullptr) order_.push_back(call.record = record);
-      // Early guards and sizes stand apart from the rest.
-      call.is_in_a_row &= call.nodes.empty() ||
-                          &call.nodes[0]->parent() == &region ||
-                          call.nodes[0]->parent().owner() == nullptr;
-      if (!call.nodes.empty() && call.after != *at) call.nodes.clear();
-      call.nodes.push_back(*at);
-      call.after = *std::next(at);
+      return;
     }
+    Call& call = calls_[record];
+    if (call.record == nullptr) order_.push_back(call.record = record);
+    // Early guards and sizes stand apart from the rest.
+    call.is_in_a_row &= call.nodes.empty() ||
+                        &call.nodes[0]->parent() == &node.parent() ||
+                        call.nodes[0]->parent().owner() == nullptr;
+    if (!call.nodes.empty() && call.after != &node) call.nodes.clear();
+    call.nodes.push_back(&node);
+    call.after = &next;
   }
 
   void Trace(Value* value) {
@@ -213,7 +218,7 @@ class Finder {
 
   const std::string& state_;
   const ir::Type& type_;
-  std::string owner_;
+  const std::string& owner_;
   absl::flat_hash_map<const ModuleCall*, Call> calls_;
   std::vector<const ModuleCall*> order_;
   absl::flat_hash_set<const Value*> seen_;
@@ -239,10 +244,10 @@ bool OnlyHandsOn(Node& user, Value* value,
 
 }  // namespace
 
-Assignments FindAssignments(const ir::Program& program,
-                            const ir::Function& function,
-                            const std::string& state) {
-  return Finder(program, state).Find(function);
+Assignments FindAssignments(const ir::Program& program, const Steps& steps,
+                            const std::string& state,
+                            const std::string& owner) {
+  return Finder(program, state, owner).Find(steps);
 }
 
 void RemoveIdleCarriers(ir::Function& function,
