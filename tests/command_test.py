@@ -237,6 +237,24 @@ def test_captures_the_inputs_that_a_tokenizer_gives():
     assert "'other'\n  fix:" in run("run m.wick -i in.safetensors", status=1)
 
 
+def test_captures_the_mask_of_padded_images():
+    backbone = transformers.ResNetConfig(
+        embedding_size=4, hidden_sizes=[4], depths=[1], out_features=["stage1"]
+    )
+    config = transformers.DetrConfig(
+        backbone_config=backbone, d_model=16, encoder_layers=1, decoder_layers=1,
+        encoder_ffn_dim=8, decoder_ffn_dim=8, num_queries=2, init_std=0.5,
+    )  # fmt: skip
+    model = transformers.DetrForObjectDetection(config).eval()
+    model.save_pretrained("tiny")
+    run("capture tiny -o m.wick")
+    images, mask = torch.randn(2, 3, 16, 24), torch.ones(2, 16, 24).long()
+    mask[1, :, 12:] = 0
+    logits = wick.load("m.wick")(images, pixel_mask=mask).logits
+    assert_same(logits, model(images, mask).logits.detach())
+    assert not torch.allclose(logits, model(images).logits)
+
+
 def test_captures_from_a_config_alone_and_runs_on_a_checkpoint():
     config = transformers.LlamaConfig(
         vocab_size=20, hidden_size=64, intermediate_size=8, num_hidden_layers=1

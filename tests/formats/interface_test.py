@@ -4,6 +4,7 @@ A released line of interface.txt may only gain optional arguments. The failure s
 lines to add.
 """
 
+import dis
 import inspect
 import pathlib
 import re
@@ -23,11 +24,23 @@ def signature_of(function):
     return re.sub(r"=<[^>]*>", "=...", str(inspect.Signature(parameters)))
 
 
+def names_in(kind):
+    """With the attributes of its instances."""
+    own = vars(kind)
+    steps = (
+        dis.get_instructions(own["__init__"])
+        if inspect.isfunction(own.get("__init__"))
+        else ()
+    )
+    stored = [step.argval for step in steps if step.opname == "STORE_ATTR"]
+    return {*own, *own.get("__annotations__", ()), *stored}
+
+
 def lines_of_class(name, kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("wick")]
     bases = sorted(b.__name__ for b in kind.__mro__[1:-1] if b.__name__[0] != "_")
     yield f"{name}: {' '.join(['class', *bases])}"
-    for key in sorted({key for base in own for key in vars(base)}):
+    for key in sorted({key for base in own for key in names_in(base)}):
         member = getattr(kind, key, None)
         if key[0] != "_" or (
             key in ("__init__", "__call__") and inspect.isfunction(member)
