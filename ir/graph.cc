@@ -131,8 +131,8 @@ Node* Value::only_user() const {
 void Value::ReplaceAllUsesWith(const Operand& replacement) {
   if (replacement.value() == this) return;
   // The replacement may be one of the operands that are about to change.
-  const Operand copy =
-      replacement;  // NOLINT(performance-unnecessary-copy-initialization)
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
+  const Operand copy = replacement;
   for (Node* user : users()) {
     for (Operand* use :
          FindUses(user->operands_, this, users_.count(user->id_))) {

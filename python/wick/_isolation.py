@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import pickle
 import random
 import sys
@@ -18,6 +17,7 @@ from wick._detours.redirection import attribute_redirected
 # A trial changes some of Python's and PyTorch's classes, and borrows a GPU's generator.
 _ONE_AT_A_TIME = threading.Lock()
 _isolated_thread: int | None = None
+_relayed: set[type] = set()
 
 
 def pythons_generator() -> random.Random:
@@ -31,8 +31,10 @@ def numpys_generator() -> Any:
     return numpy and numpy.random.mtrand._rand
 
 
-@functools.cache
 def _allow_stand_ins(kind: type) -> None:
+    if kind in _relayed:
+        return
+    _relayed.add(kind)
     for base in kind.__mro__[:-1]:
         for method in vars(base).values():
             _C.allow_stand_ins(method)
@@ -75,7 +77,7 @@ def _own_generators() -> Iterator[None]:
         (pythons_generator(), own),
     ]
     with contextlib.ExitStack() as stack:
-        random.Random.gauss_next = _SpareNormal(own)  # type: ignore[assignment]
+        random.Random.gauss_next = _SpareNormal(own)  # type: ignore[attr-defined]
         stack.callback(delattr, random.Random, "gauss_next")
         if shared := numpys_generator():
             pairs.append((shared, twin := _copy_of_numpys(shared)))
